@@ -1,0 +1,87 @@
+"""Runs clang-tidy on the given sources and headers, except those that it has already found clean.
+
+    tidy.py BUILD_FOLDER FILE...
+
+A clean result is remembered by the content of the source, of the project headers that it includes and of the
+configuration, so it holds across clones. The cache is safe to delete.
+"""
+
+import functools
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+CLANG_TIDY = "clang-tidy-19"
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ferrule" / "tidy"
+INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
+INCLUDE_FOLDERS = [ROOT, ROOT / "include", ROOT / "src", ROOT / "tests"]
+
+
+@functools.cache
+def included_by(file: Path) -> set[Path]:
+    names = [name.decode() for name in INCLUDE.findall(file.read_bytes())]
+    candidates = (folder / name for name in names for folder in [file.parent, *INCLUDE_FOLDERS])
+    return {path.resolve() for path in candidates if path.is_file()}
+
+
+@functools.cache
+def translation_unit(source: Path) -> set[Path]:
+    """Returns `source` and every project file that it includes, directly or not."""
+    found: set[Path] = set()
+    pending = {source}
+    while pending:
+        found |= pending
+        pending = {header for file in pending for header in included_by(file)} - found
+    return found
+
+
+def sources_covering(files: list[Path], compiled: list[Path]) -> list[Path]:
+    """Returns compiled sources through which all of `files` get checked. A header needs only one."""
+    chosen = [file for file in files if file in compiled]
+    for file in files:
+        if any(file in translation_unit(source) for source in chosen):
+            continue
+        users = [source for source in compiled if file in translation_unit(source)]
+        if users:
+            chosen.append(min(users, key=lambda source: (source.stem != file.stem, len(translation_unit(source)))))
+        else:
+            print(f"{file.relative_to(ROOT)}: not in the compile commands, so clang-tidy skips it", file=sys.stderr)
+    return chosen
+
+
+def is_clean(build: Path, source: Path) -> bool:
+    digest = hashlib.sha256(CLANG_TIDY.encode())
+    for file in [ROOT / ".clang-tidy", source, *sorted(translation_unit(source))]:
+        digest.update(hashlib.sha256(file.read_bytes()).digest())
+    stamp = CACHE / digest.hexdigest()
+    if stamp.exists():
+        return True
+    result = subprocess.run([CLANG_TIDY, "--quiet", "-p", build, source], capture_output=True, text=True)
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, end="", flush=True)
+        return False
+    stamp.touch()
+    return True
+
+
+def main() -> int:
+    build, *files = (Path(argument).resolve() for argument in sys.argv[1:])
+    database = build / "compile_commands.json"
+    if not database.exists():
+        sys.exit(f"{database} is missing: run `cmake --preset dev`, or name another build folder in FERRULE_BUILD")
+    compiled = sorted({Path(entry["directory"], entry["file"]).resolve() for entry in json.loads(database.read_text())})
+    CACHE.mkdir(parents=True, exist_ok=True)
+    sources = sources_covering(files, [source for source in compiled if source.exists()])
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(functools.partial(is_clean, build), sources))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
