@@ -1,0 +1,5 @@
+ferrule_part(core FAST USES dependency::fmt Threads::Threads)
+
+ferrule_part(ir USES ferrule_core)
+
+ferrule_part(ops USES ferrule_ir)

@@ -1,0 +1,73 @@
+#include "core/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <utility>
+
+#include "core/check.h"
+
+namespace ferrule {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+
+thread_local const std::shared_ptr<MemoryBudget>* current_budget = nullptr;
+
+std::byte* align_up(void* address, size_t alignment) {
+  return static_cast<std::byte*>(address) + (-reinterpret_cast<uintptr_t>(address) & (alignment - 1));
+}
+
+[[noreturn]] void out_of_memory(MemoryBudget& budget, size_t bytes) {
+  budget.refund(bytes);
+  fail("out of memory: the system refused {} bytes", bytes);
+}
+
+}  // namespace
+
+MemoryBudget::MemoryBudget(size_t limit)
+    : limit_(limit != 0 ? limit : static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE)) {}
+
+MemoryBudget::Scope::Scope(const std::shared_ptr<MemoryBudget>& budget)
+    : outer_(std::exchange(current_budget, &budget)) {}
+
+MemoryBudget::Scope::~Scope() { current_budget = outer_; }
+
+std::shared_ptr<MemoryBudget> MemoryBudget::charge(size_t bytes) {
+  static const auto whole_machine = std::make_shared<MemoryBudget>();
+  const std::shared_ptr<MemoryBudget>& budget = current_budget != nullptr ? *current_budget : whole_machine;
+  size_t used = budget->used_;
+  do {
+    expect(bytes <= budget->limit_ - used, "{} more bytes, with {} in use, would pass the memory limit of {}", bytes,
+           used, budget->limit_);
+  } while (!budget->used_.compare_exchange_weak(used, used + bytes));
+  return budget;
+}
+
+std::shared_ptr<std::byte> allocate(size_t bytes) {
+  auto budget = MemoryBudget::charge(bytes);
+  void* block = std::malloc(bytes + 2 * kAlignment);  // Aligning by hand is several times quicker than aligned_alloc.
+  if (block == nullptr) out_of_memory(*budget, bytes);
+  return {align_up(block, kAlignment), [budget = std::move(budget), block, bytes](std::byte*) {
+            std::free(block);
+            budget->refund(bytes);
+          }};
+}
+
+std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
+  auto budget = MemoryBudget::charge(bytes);
+  const size_t length = bytes + 2 * kHugePage;
+  void* block = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) out_of_memory(*budget, bytes);
+  std::byte* start = align_up(block, kHugePage);
+  // A last huge page that would be less than half used is left in small pages.
+  madvise(start, (bytes + kHugePage / 2) / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return {start, [budget = std::move(budget), block, length, bytes](std::byte*) {
+            munmap(block, length);
+            budget->refund(bytes);
+          }};
+}
+
+}  // namespace ferrule

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+namespace ferrule {
+
+/// Allocations start on a cache line, and a vector load may run this far past their end.
+constexpr size_t kAlignment = 64;
+
+constexpr size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
+/// A cap on the bytes that are allocated under it and still alive.
+class MemoryBudget {
+ public:
+  /// A limit of 0 stands for the machine's physical memory.
+  explicit MemoryBudget(size_t limit = 0);
+
+  /// While a scope lives, its budget pays for what the thread allocates.
+  class Scope {
+   public:
+    explicit Scope(const std::shared_ptr<MemoryBudget>& budget);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    const std::shared_ptr<MemoryBudget>* outer_;
+  };
+
+  /// Takes bytes from the thread's budget, or fails. Returns the budget to give them back to.
+  static std::shared_ptr<MemoryBudget> charge(size_t bytes);
+  void refund(size_t bytes) { used_ -= bytes; }
+
+ private:
+  size_t limit_;
+  std::atomic<size_t> used_ = 0;
+};
+
+/// Uninitialised memory, paid for by the thread's budget.
+std::shared_ptr<std::byte> allocate(size_t bytes);
+
+/// Like `allocate`, for large and long-lived blocks: zeroed, and in huge pages where the system has them.
+std::shared_ptr<std::byte> allocate_pages(size_t bytes);
+
+}  // namespace ferrule

@@ -1,0 +1,106 @@
+#include "ir/rewriter.h"
+
+#include <algorithm>
+
+namespace ferrule {
+namespace {
+
+constexpr size_t kLargestPattern = 32;
+
+/// The sources of `root` and of the nodes behind it that only it needed, now that the `fresh` nodes and
+/// `replacements` stand in for it. They are listed in the order of the graph.
+Sources absorbed_sources(Node& root, const Values& replacements, std::span<const std::unique_ptr<Node>> fresh) {
+  const auto still_read = [&](Value value) {
+    return std::ranges::count(replacements, value) > 0 ||
+           std::ranges::any_of(fresh, [&](const auto& node) { return std::ranges::count(node->inputs, value) > 0; });
+  };
+  std::vector<Node*> absorbed = {&root};
+  for (size_t i = 0; i < absorbed.size() && i < kLargestPattern; ++i) {
+    for (const Value input : absorbed[i]->inputs) {
+      if (!input.node->is_constant && !still_read(input) && std::ranges::count(absorbed, input.node) == 0) {
+        absorbed.push_back(input.node);
+      }
+    }
+  }
+  std::ranges::sort(absorbed, {}, &Node::id);
+  Sources sources;
+  for (const Node* node : absorbed) {
+    for (const auto& source : node->sources) {
+      if (std::ranges::count(sources, source) == 0) sources.push_back(source);
+    }
+  }
+  return sources;
+}
+
+void inherit(const Result& old, Value value) {
+  Result& result = result_of(value);
+  result.readers += old.readers;
+  if (result.name.empty()) std::tie(result.name, result.permutation) = std::tie(old.name, old.permutation);
+}
+
+Values apply(Builder& b, const Rewrite& rewrite, Node& node) {
+  const size_t first_new = b.nodes().size();
+  b.sources = node.sources;
+  const Values replacements = rewrite(b, node);
+  if (replacements.empty()) return node.outputs();
+  const auto fresh = b.nodes().subspan(first_new);
+  const Sources sources = absorbed_sources(node, replacements, fresh);
+  for (const auto& added : fresh) added->sources = sources;
+  Values settled;
+  for (const Value value : replacements) {
+    const bool again = replacements.size() == 1 && value.node->id >= first_new;
+    settled.push_back(again ? apply(b, rewrite, *value.node)[value.index] : value);
+  }
+  return settled;
+}
+
+}  // namespace
+
+Graph rewrite(const Graph& graph, const Rewrite& rewrite) {
+  Builder b;
+  ValueMap<Value> mapped(graph);
+  for (const Value input : graph.inputs) {
+    mapped[input] = b.input({}, input.type());
+    inherit(result_of(input), mapped[input]);
+  }
+  const auto rewrite_body = [&](const Graph& body) { return ferrule::rewrite(body, rewrite); };
+  for (const auto& node : graph.nodes) {
+    if (node->op.as<Input>()) continue;
+    b.sources = node->sources;
+    const size_t first_new = b.nodes().size();
+    Values values = b.copy(*node, std::as_const(mapped)[node->inputs], transform_bodies(*node, rewrite_body));
+    if (!values.empty() && values[0].node->id >= first_new && values == values[0].node->outputs()) {
+      values = with_context([&] { return node->describe(); }, [&] { return apply(b, rewrite, *values[0].node); });
+    }
+    for (size_t i = 0; i < values.size(); ++i) {
+      mapped[Value{node.get(), static_cast<int>(i)}] = values[i];
+      inherit(node->results[i], values[i]);
+    }
+  }
+  return b.finish(std::as_const(mapped)[graph.outputs], graph.output_names);
+}
+
+Graph lower(const Graph& graph, const std::function<bool(const Node&)>& keep) {
+  const auto is_final = [&](const Node& node) { return node.op->is_primitive || (keep && keep(node)); };
+  const auto lower_node = [&](Builder& b, const Node& node) {
+    return is_final(node) ? Values() : node.op->lower(b, node.inputs);
+  };
+  Graph result = rewrite(graph, lower_node);
+  while (!all_nodes(result, is_final)) result = rewrite(result, lower_node);  // A lowering may use other composites.
+  return result;
+}
+
+bool all_nodes(const Graph& graph, const std::function<bool(const Node&)>& condition) {
+  return std::ranges::all_of(graph.nodes, [&](const auto& node) {
+    return condition(*node) &&
+           std::ranges::all_of(node->bodies, [&](const Body& body) { return all_nodes(*body.graph, condition); });
+  });
+}
+
+std::vector<Body> transform_bodies(const Node& node, const std::function<Graph(const Graph&)>& pass) {
+  std::vector<Body> bodies = node.bodies;
+  for (Body& body : bodies) body.graph = std::make_shared<const Graph>(pass(*body.graph));
+  return bodies;
+}
+
+}  // namespace ferrule

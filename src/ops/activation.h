@@ -1,0 +1,39 @@
+#pragma once
+
+#include "ops/elementwise.h"
+
+namespace ferrule {
+
+/// The elementwise composites.
+struct Activation {
+  enum class Kind : uint8_t {
+    clamp,         ///< To [alpha, beta], either of which may be infinite. Also takes integers.
+    leaky_relu,    ///< x where it is positive, else alpha·x.
+    hard_sigmoid,  ///< clamp(alpha·x + beta, 0, 1)
+    hard_swish,    ///< x·clamp(alpha·x + beta, 0, 1)
+    swish,         ///< x·sigmoid(alpha·x)
+    gelu,          ///< x·Φ(x)
+    gelu_tanh,     ///< Its approximation by tanh.
+    elu,           ///< x where it is positive, else alpha·(exp(x) - 1).
+    softplus,      ///< log(1 + exp(x))
+  };
+  static constexpr std::string_view name = "activation";
+  Kind kind;
+  double alpha = 0;
+  double beta = 0;
+
+  Type infer(Builder&, const Values& in) const;
+  Value lower(Builder& b, const Values& in) const;
+  static Dim work(const Node& node) { return product(node.type().shape); }
+  std::string attributes() const;
+  bool operator==(const Activation&) const = default;
+};
+
+Value activate(Value x, const Activation& activation);
+Value clamp(Value x, double low, double high);
+Value relu(Value x);
+
+/// Half-precision and narrower floats as float32, so that a lowering's steps lose nothing; other types unchanged.
+Value promoted(Value x);
+
+}  // namespace ferrule

@@ -1,0 +1,21 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+add_compile_options(-O0 -Wall -Wextra -Wno-missing-field-initializers)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC ferrule_ops GTest::gmock_main rapidcheck)
+
+# ferrule_test(FOLDER part...) builds the files of tests/FOLDER as the program test_FOLDER.
+function(ferrule_test folder)
+  string(REPLACE / _ target test_${folder})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${target} ${sources})
+  target_link_libraries(${target} PRIVATE test_support ${ARGN})
+  add_test(NAME ${folder} COMMAND ${target} --gtest_brief=1)
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
+endfunction()
+
+ferrule_test(ir)
