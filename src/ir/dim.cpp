@@ -32,7 +32,7 @@ struct Range {
 }  // namespace
 
 struct Dim::Atom {
-  enum class Kind : uint8_t { symbol, floor_div, min, broadcast };
+  enum class Kind : uint8_t { symbol, floor_div, min, broadcast };  // In the order of `Step::Kind`.
 
   Kind kind;
   Dim a, b;  // A symbol's `a` is its serial number.
@@ -126,6 +126,19 @@ const Dim::Atom* Dim::as_atom() const {
 }
 
 bool Dim::is_symbol() const { return as_atom() != nullptr && as_atom()->kind == Atom::Kind::symbol; }
+
+Dim::Step Dim::last_step() const {
+  if (is_constant()) return {Step::Kind::leaf};
+  if (constant_ != 0) return {Step::Kind::add, *this - constant_, constant_};
+  if (const Atom* atom = as_atom()) return {static_cast<Step::Kind>(atom->kind), atom->a, atom->b};
+  const Term& term = terms()[0];
+  if (terms().size() > 1) {
+    const Dim half(0, {terms().begin(), terms().begin() + std::ssize(terms()) / 2});
+    return {Step::Kind::add, half, *this - half};
+  }
+  if (term.coefficient != 1) return {Step::Kind::mul, Dim(0, {{1, term.atoms}}), term.coefficient};
+  return {Step::Kind::mul, Dim(0, {{1, {term.atoms[0]}}}), Dim(0, {{1, {term.atoms.begin() + 1, term.atoms.end()}}})};
+}
 
 int64_t Dim::value() const {
   if (!is_constant()) throw NeedsInputs{};

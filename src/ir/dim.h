@@ -43,6 +43,10 @@ class Dim {
 
   size_t hash() const;
 
+  /// The last step in computing the size, for code that writes formulas out. A constant addend or factor comes second.
+  struct Step;
+  Step last_step() const;
+
   friend bool operator==(const Dim& a, const Dim& b);
   friend Dim operator+(const Dim& a, const Dim& b);
   friend Dim operator*(const Dim& a, const Dim& b);
@@ -54,13 +58,6 @@ class Dim {
 
  private:
   friend class Bindings;
-
-  /// Thrown where building a graph needs what only a call can tell, such as a rank that depends on a size or on an
-  /// input's values. The runtime then builds again for each call, with the shapes of all inputs and the values of
-  /// these.
-  struct NeedsInputs {
-    std::vector<std::string> values = {};
-  };
   struct Atom;
   struct Term;
   struct Terms;
@@ -73,6 +70,11 @@ class Dim {
 
   int64_t constant_;
   std::shared_ptr<const Terms> terms_;
+};
+
+struct Dim::Step {
+  enum class Kind : uint8_t { leaf, floor_div, min, broadcast, add, mul } kind;  ///< A leaf is a constant or a symbol.
+  Dim a, b;
 };
 
 Dim floor_div(const Dim& a, const Dim& b);
