@@ -19,3 +19,5 @@ function(ferrule_test folder)
 endfunction()
 
 ferrule_test(ir)
+
+ferrule_test(ops)

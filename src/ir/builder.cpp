@@ -111,6 +111,7 @@ Values Builder::place(const Op& op, Values inputs, Types types, std::vector<Body
 }
 
 std::optional<Values> Builder::fold(const Op& op, const Values& inputs, const Types& types) {
+  if (op->stays_formula) return std::nullopt;
   const auto all_inputs = [&](const auto& condition) { return std::ranges::all_of(inputs, condition); };
   const auto results_within = [&](int64_t elements) {
     return std::ranges::all_of(types, [&](const Type& type) { return is_within(type, elements); });

@@ -53,6 +53,7 @@ using Values = std::vector<Value>;
 ///   Dim work(const Node&) const;                                Arithmetic operations, a multiply-add being two.
 ///   std::string attributes() const;                             For printing.
 ///   static constexpr bool is_random = true;                     Keeps it from being folded.
+///   static constexpr bool stays_formula = true;                 Keeps it whole on small constants, as on large ones.
 ///   bool operator==(const T&) const = default;                  Lets the builder merge equal nodes.
 class Op {
  public:
@@ -71,6 +72,7 @@ class Op {
     bool is_primitive;
     bool is_random;
     bool is_comparable;
+    bool stays_formula = false;
 
     Concept(const char* tag, std::string_view name, bool is_primitive, bool is_random, bool is_comparable)
         : tag(tag), name(name), is_primitive(is_primitive), is_random(is_random), is_comparable(is_comparable) {}
@@ -98,7 +100,9 @@ class Op {
     T op;
 
     explicit Model(T wrapped)
-        : Concept(&kTag, T::name, kPrimitive, kRandom, std::equality_comparable<T>), op(std::move(wrapped)) {}
+        : Concept(&kTag, T::name, kPrimitive, kRandom, std::equality_comparable<T>), op(std::move(wrapped)) {
+      stays_formula = requires { T::stays_formula; };
+    }
 
     Types infer(Builder& b, const Values& in) const override { return Types{op.infer(b, in)}; }
     void eval(Eval& e) const override {
