@@ -12,7 +12,10 @@ from torch import nn
 
 
 def _bert(**config: Any) -> nn.Module:
-    return transformers.BertModel(transformers.BertConfig(**config), add_pooling_layer=False)
+    # The default attention exports an IsNaN, which MNN cannot convert.
+    return transformers.BertModel(
+        transformers.BertConfig(attn_implementation="eager", **config), add_pooling_layer=False
+    )
 
 
 _PICTURE_NETWORKS: dict[str, Callable[[int], nn.Module]] = {
@@ -38,6 +41,17 @@ class _TextEncoder(nn.Module):
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> Any:
         return self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+
+
+class _DecodingStep(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: torch.Tensor, past: list[torch.Tensor]) -> list[torch.Tensor]:
+        cache = transformers.DynamicCache(zip(past[::2], past[1::2], strict=True))
+        logits = self.model(input_ids=input_ids, past_key_values=cache).logits
+        return [logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))]
 
 
 def _randomise(model: nn.Module) -> None:
@@ -69,22 +83,43 @@ def _calibrate(model: nn.Module, size: int) -> None:
     model.eval()
 
 
+def _save(model: nn.Module, inputs: tuple[Any, ...], path: Path, **options: Any) -> None:
+    options = {"output_names": ["output"], "external_data": False, "verbose": False} | options
+    torch.onnx.export(model.eval(), inputs, path, **options)
+
+
 @torch.no_grad()
-def build_network(name: str, batch: int, size: int, tokens: int) -> tuple[nn.Module, dict[str, torch.Tensor]]:
-    """Returns one of the ten networks, with seeded random weights, and example inputs."""
+def network(path: Path, name: str, batch: int, size: int, tokens: int, open_sizes: bool = False) -> None:
+    """Exports one of the ten networks with seeded random weights. `open_sizes` leaves the sides or the length open."""
     torch.manual_seed(0)
-    model = _TextEncoder(_TEXT_NETWORKS[name]()) if name in _TEXT_NETWORKS else _PICTURE_NETWORKS[name](size)
+    if name in _TEXT_NETWORKS:
+        model, axes = _TextEncoder(_TEXT_NETWORKS[name]()), {1: "tokens"}
+        inputs = {key: torch.ones(batch, tokens, dtype=torch.int64) for key in ("input_ids", "attention_mask")}
+    else:
+        model, axes = _PICTURE_NETWORKS[name](size), {2: "height", 3: "width"}
+        inputs = {"input": torch.zeros(batch, 3, size, size)}
     _randomise(model.eval())
     _calibrate(model, size)
-    if name in _TEXT_NETWORKS:
-        input_ids = torch.randint(1000, (batch, tokens))
-        return model, {"input_ids": input_ids, "attention_mask": torch.ones_like(input_ids)}
-    return model, {"input": torch.randn(batch, 3, size, size)}
+    dynamic_shapes = [axes] * len(inputs) if open_sizes else None
+    _save(model, tuple(inputs.values()), path, input_names=list(inputs), dynamic_shapes=dynamic_shapes)
 
 
-def save(model: nn.Module, inputs: dict[str, torch.Tensor], path: Path, **options: Any) -> None:
-    """Exports `model` as one ONNX file, which appears whole or not at all. `options` go to `torch.onnx.export`."""
-    partial = path.with_suffix(".partial")
-    options = {"output_names": ["output"], "external_data": False, "verbose": False} | options
-    torch.onnx.export(model.eval(), tuple(inputs.values()), partial, input_names=list(inputs), **options)
-    partial.rename(path)
+def gpt2_step(path: Path) -> None:
+    """Exports one decoding step of GPT-2, with seeded random weights and a key-value cache of any length."""
+    torch.manual_seed(0)
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(attn_implementation="eager"))
+    names = [f"{layer}.{kind}" for layer in range(model.config.n_layer) for kind in ("key", "value")]
+    _save(
+        _DecodingStep(model),
+        (torch.ones(1, 1, dtype=torch.int64), [torch.zeros(1, 12, 8, 64) for _ in names]),
+        path,
+        input_names=["input_ids", *(f"past.{name}" for name in names)],
+        output_names=["logits", *(f"present.{name}" for name in names)],
+        dynamic_shapes=[None, [{2: "past"} for _ in names]],
+    )
+
+
+def whisper_encoder(path: Path) -> None:
+    """Downloads Whisper-tiny and exports its encoder."""
+    encoder = transformers.WhisperModel.from_pretrained("openai/whisper-tiny", attn_implementation="eager").encoder
+    _save(encoder, (torch.zeros(1, 80, 3000),), path, input_names=["input_features"])
