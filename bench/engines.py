@@ -186,7 +186,10 @@ class PaddleInference(Engine):
     def open(self, case: Case, threads: int) -> Run:
         config = self.library.Config(str(case.path), str(case.path.with_suffix(".pdiparams")))
         config.disable_glog_info()
-        config.enable_onednn()
+        if case.path.suffix == ".json":
+            config.disable_onednn()  # Paddle 3.3 cannot pass this format's attributes to oneDNN.
+        else:
+            config.enable_onednn()
         config.set_cpu_math_library_num_threads(threads)
         predictor = self.library.create_predictor(config)
         inputs = {name: predictor.get_input_handle(name) for name in case.feeds}

@@ -81,10 +81,10 @@ def latency_job(kind: type[Engine], case: Case, threads: int) -> Iterator[Step]:
     before = _megabytes("VmRSS")
     start = time.perf_counter()
     run = engine.open(case, threads)
-    run(case.feeds)
+    answer = _answer(run, case.feeds)
     first_answer = (time.perf_counter() - start) * 1e3
     run(case.feeds)  # ONNX Runtime lays out its arena on the second run.
-    yield {"first_answer_ms": first_answer, "memory_mb": _megabytes("VmHWM") - before}, _answer(run, case.feeds)
+    yield {"first_answer_ms": first_answer, "memory_mb": _megabytes("VmHWM") - before}, answer
     for _ in range(TURNS_PER_LAUNCH):
         run(case.feeds)  # Takes the caches back from the last engine.
         times = [_milliseconds(run, case.feeds)]
