@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(ferrule VERSION 0.1.0 DESCRIPTION "A neural-network inference engine" LANGUAGES C CXX)
 
 option(FERRULE_TESTS "Build the tests" OFF)
+option(FERRULE_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -21,6 +22,9 @@ include(cmake/dependencies.cmake)
 include(cmake/parts.cmake)
 
 add_subdirectory(src)
+if(FERRULE_PYTHON)
+  add_subdirectory(python)
+endif()
 if(FERRULE_TESTS)
   enable_testing()
   add_subdirectory(tests)

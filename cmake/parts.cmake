@@ -1,10 +1,12 @@
-# ferrule_part(FOLDER [FAST] [USES target...]) builds the files of src/FOLDER as the target ferrule_FOLDER, with any
+# ferrule_part(FOLDER [FAST] [EXCEPT name] [USES target...]) builds the files of src/FOLDER as the target ferrule_FOLDER, with any
 # slash made an underscore. A part may include only parts that it uses, directly or not, so folders depend one way.
+# One pair NAME.h and NAME.cpp may be left out with EXCEPT, to be the later part FOLDER/NAME.
 function(ferrule_part folder)
-  cmake_parse_arguments(PART "FAST" "" "USES" ${ARGN})
+  cmake_parse_arguments(PART "FAST" "EXCEPT" "USES" ${ARGN})
   string(REPLACE / _ target ferrule_${folder})
   set(path ${PROJECT_SOURCE_DIR}/src/${folder})
-  file(GLOB sources CONFIGURE_DEPENDS ${path}/*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${path}/*.cpp ${path}.cpp)
+  list(REMOVE_ITEM sources ${path}/${PART_EXCEPT}.cpp)
   add_library(${target} STATIC ${sources})
   target_link_libraries(${target} PUBLIC ${PART_USES})
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
@@ -29,4 +31,11 @@ function(ferrule_part folder)
       message(FATAL_ERROR "${file} has ${includes}, but ${target} does not use that part")
     endif()
   endforeach()
+endfunction()
+
+# ferrule_export_only(TARGET SCRIPT) hides all of a shared library but what the linker script names, and drops the code
+# that this leaves unused.
+function(ferrule_export_only target script)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script} LINKER:--gc-sections)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
 endfunction()

@@ -15,6 +15,7 @@ namespace {
 constexpr size_t kHugePage = size_t{2} << 20;
 
 thread_local const std::shared_ptr<MemoryBudget>* current_budget = nullptr;
+thread_local size_t refusal_count = 0;
 
 std::byte* align_up(void* address, size_t alignment) {
   return static_cast<std::byte*>(address) + (-reinterpret_cast<uintptr_t>(address) & (alignment - 1));
@@ -22,6 +23,7 @@ std::byte* align_up(void* address, size_t alignment) {
 
 [[noreturn]] void out_of_memory(MemoryBudget& budget, size_t bytes) {
   budget.refund(bytes);
+  ++refusal_count;
   fail("out of memory: the system refused {} bytes", bytes);
 }
 
@@ -40,11 +42,15 @@ std::shared_ptr<MemoryBudget> MemoryBudget::charge(size_t bytes) {
   const std::shared_ptr<MemoryBudget>& budget = current_budget != nullptr ? *current_budget : whole_machine;
   size_t used = budget->used_;
   do {
-    expect(bytes <= budget->limit_ - used, "{} more bytes, with {} in use, would pass the memory limit of {}", bytes,
-           used, budget->limit_);
+    if (bytes > budget->limit_ - used) {
+      ++refusal_count;
+      fail("{} more bytes, with {} in use, would pass the memory limit of {}", bytes, used, budget->limit_);
+    }
   } while (!budget->used_.compare_exchange_weak(used, used + bytes));
   return budget;
 }
+
+size_t MemoryBudget::refusals() { return refusal_count; }
 
 std::shared_ptr<std::byte> allocate(size_t bytes) {
   auto budget = MemoryBudget::charge(bytes);

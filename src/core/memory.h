@@ -33,6 +33,9 @@ class MemoryBudget {
   static std::shared_ptr<MemoryBudget> charge(size_t bytes);
   void refund(size_t bytes) { used_ -= bytes; }
 
+  /// How many times this thread has been refused memory, which tells such an error from others.
+  static size_t refusals();
+
  private:
   size_t limit_;
   std::atomic<size_t> used_ = 0;

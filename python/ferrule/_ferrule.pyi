@@ -1,0 +1,81 @@
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+__version__: str
+
+class Error(RuntimeError):
+    """Every failure: the message names the file, the node and the cause."""
+
+@final
+class TensorInfo:
+    """An input or output of a model. What cannot be known before a run is None."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def dtype(self) -> np.dtype[Any] | Literal["sequence", "optional"] | None: ...
+    @property
+    def shape(self) -> tuple[int | str, ...] | None:
+        """Integers, and names for the sizes that are open."""
+    @property
+    def item(self) -> TensorInfo | None:
+        """What a sequence or an optional holds."""
+
+@final
+class State:
+    """One stream of a stateful model, from `Model.new_state`."""
+
+@final
+class Model:
+    """A network that is ready to run. Any number of threads may run it at once."""
+
+    @property
+    def inputs(self) -> list[TensorInfo]: ...
+    @property
+    def optional_inputs(self) -> list[TensorInfo]:
+        """Inputs for which the file has a value, which a call may override."""
+    @property
+    def outputs(self) -> list[TensorInfo]: ...
+    @property
+    def format(self) -> str: ...
+    @property
+    def threads(self) -> int: ...
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What the file says about itself."""
+    def new_state(self) -> State:
+        """Starts a stream of a stateful model."""
+    def run(
+        self,
+        feeds: Mapping[str, Any],
+        out: Mapping[str, NDArray[Any]] | None = None,
+        state: State | None = None,
+        poll: Callable[[], object] | None = None,
+    ) -> dict[str, Any]:
+        """Runs the model on arrays by input name, and returns arrays by output name.
+
+        `out` has arrays to fill, for any of the outputs. `poll` is called about ten times a second, and stops the run
+        by raising.
+        """
+
+def load(
+    path_or_bytes: _Source,
+    weights: _Source | None = None,
+    threads: int | None = None,
+    precision: Literal["exact", "fast"] = "exact",
+    device: Literal["cpu", "cuda"] = "cpu",
+    *,
+    backend: Literal["tuned", "reference"] = "tuned",
+    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    signature: str | None = None,
+    max_memory: int | None = None,
+) -> Model:
+    """Opens a model file or folder, or the content of a file. The format is told from the content."""

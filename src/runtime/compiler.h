@@ -1,0 +1,23 @@
+#pragma once
+
+#include "ferrule/model.h"
+#include "ir/eval.h"
+
+namespace ferrule {
+
+/// The back end that a model's options choose. It outlives what it compiles, and compiles one graph at a time.
+class Compiler {
+ public:
+  /// Fails on options that no back end has.
+  explicit Compiler(const Options& options);
+
+  /// With `share_weights`, packed weights are kept for other graphs of the same model.
+  std::unique_ptr<Executable> compile(const Graph& graph, bool share_weights);
+
+  int threads() const;
+
+ private:
+  bool is_reference_;
+};
+
+}  // namespace ferrule

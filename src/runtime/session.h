@@ -1,0 +1,53 @@
+#pragma once
+
+#include "core/memory.h"
+#include "runtime/programs.h"
+
+namespace ferrule {
+
+/// A network on a back end: what `Model`, the command and the Python module all run.
+class Session {
+ public:
+  /// Compiles the network by those options that choose how to run: threads, precision, device, backend, max_memory.
+  Session(Network network, const Options& options);
+
+  const Network& network() const { return network_; }
+  const std::vector<TensorInfo>& inputs() const { return inputs_; }
+  const std::vector<TensorInfo>& optional_inputs() const { return optional_inputs_; }
+  const std::vector<TensorInfo>& outputs() const { return outputs_; }
+  int threads() const { return programs_->threads(); }
+  size_t arena_bytes() const { return programs_->arena_bytes(); }
+
+  State new_state() const;
+
+  /// Puts named inputs in the order that `run` takes.
+  Tensors arrange(const std::map<std::string, Tensor>& inputs) const;
+
+  /// As `Model::run`. With `profile`, each step appends its time.
+  void run(std::span<const Tensor> inputs, Tensors& outputs, const RunOptions& options = {},
+           std::vector<StepTime>* profile = nullptr) const;
+
+ private:
+  /// Two sizes of the inputs that have one name.
+  struct Tie {
+    size_t input, axis, other_input, other_axis;
+  };
+  struct Call;
+
+  void find_ties();
+  Tensors complete(std::span<const Tensor> inputs, const Tensors* state) const;
+  bool check(std::span<const Tensor> arguments) const;
+  void check_buffers(const Tensors& buffers) const;
+  Tensors compute(const Call& call) const;
+  void deliver(Tensors& results, Tensors& outputs, Tensors* state) const;
+
+  Network network_;
+  std::shared_ptr<MemoryBudget> budget_;
+  std::unique_ptr<Programs> programs_;
+  std::vector<TensorInfo> inputs_;
+  std::vector<TensorInfo> optional_inputs_;
+  std::vector<TensorInfo> outputs_;
+  std::vector<Tie> ties_;
+};
+
+}  // namespace ferrule

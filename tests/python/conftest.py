@@ -1,0 +1,44 @@
+"""What all the Python tests share. They import helpers from here: `from conftest import assert_close`."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+EXACT = 1e-4
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "judges: needs the packages in tests/requirements-judges.txt, or downloads")
+
+
+@pytest.fixture(scope="session")
+def models():
+    """The folder of real models, which is not part of the repository."""
+    folder = os.environ.get("FERRULE_MODELS")
+    if not folder:
+        pytest.skip("FERRULE_MODELS does not name a folder of real models")
+    return Path(folder)
+
+
+def assert_close(actual, expected, bound=EXACT, name=""):
+    """Floats agree within a relative L2 error, with the same NaNs and infinities; all else agrees exactly."""
+    if expected is None:
+        assert actual is None, name
+        return
+    if isinstance(expected, list):
+        assert len(actual) == len(expected), name
+        for ours, theirs in zip(actual, expected, strict=True):
+            assert_close(ours, theirs, bound, name)
+        return
+    expected = np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), name
+    if "float" not in expected.dtype.name:
+        np.testing.assert_array_equal(actual, expected, err_msg=name)
+        return
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    finite = np.isfinite(expected)
+    np.testing.assert_array_equal(actual[~finite], expected[~finite], err_msg=name)
+    error, norm = np.linalg.norm(actual[finite] - expected[finite]), np.linalg.norm(expected[finite])
+    assert error <= bound * norm, f"{name}: an L2 error of {error:.3g} in {norm:.3g} is over the bound of {bound:g}"
