@@ -3,8 +3,28 @@
 #include "core/elements.h"
 #include "ir/eval.h"
 #include "ops/movement.h"
+#include "ops/range.h"
 
 namespace ferrule {
+namespace {
+
+/// Indices as int64 that count from the start. Looking them up in 0, 1, 2... is what checks their range.
+Value checked_indices(Value indices, const Dim& size) { return gather(iota(indices.builder(), size), indices, 0); }
+
+/// Numbers the items of the first `axes` axes of `x`, in a tensor of this rank.
+Value item_numbers(Value x, int axes, int rank) {
+  Shape shape(x.shape().begin(), x.shape().begin() + axes);
+  shape.resize(rank, 1);
+  return reshape(iota(x.builder(), product(shape)), shape);
+}
+
+void require_same_batch(Value x, Value indices, int64_t axes) {
+  expect(axes >= 0 && axes <= indices.rank() && axes <= x.rank(), "{} and its indices {} cannot share {} axes",
+         x.type(), indices.type(), axes);
+  for (int i = 0; i < axes; ++i) x.builder().require_equal(x.dim(i), indices.dim(i), "the indices' batch differs");
+}
+
+}  // namespace
 
 Type Gather::infer(Builder&, const Values& in) const {
   expect(is_integer(in[1].dtype()), "indices must be integers, got {}", in[1].type());
@@ -33,6 +53,67 @@ Value Gather::simplify(Builder& b, const Values& in, const Type& out) const {
 
 Value gather(Value x, Value indices, int64_t axis) {
   return x.builder().add(Gather{normalize_axis(axis, x.rank())}, {x, indices});
+}
+
+Value gather_batched(Value x, Value indices, int64_t axis, int64_t batch_axes) {
+  if (batch_axes < 0) batch_axes += indices.rank();
+  if (batch_axes == 0) return gather(x, indices, axis);
+  const int place = normalize_axis(axis, x.rank());
+  require_same_batch(x, indices, batch_axes);
+  expect(batch_axes <= place, "axis {} is one of the {} batch axes", place, batch_axes);
+  Shape spread = indices.shape();
+  spread.insert(spread.begin() + batch_axes, place - batch_axes, 1);
+  const Value within = reshape(checked_indices(indices, x.dim(place)), spread);
+  const Value starts = item_numbers(x, place, within.rank()) * size_like(within, x.dim(place));
+  return gather(flatten(x, 0, place + 1), starts + within, 0);
+}
+
+Value element_offsets(Value x, Value indices, int64_t axis) {
+  expect(indices.rank() == x.rank(), "the indices {} do not have the rank of {}", indices.type(), x.type());
+  Builder& b = x.builder();
+  const int place = normalize_axis(axis, x.rank());
+  const Shape strides = dense_strides(x.shape());
+  Value starts = b.size(0);
+  for (int i = 0; i < x.rank(); ++i) {
+    if (i == place) continue;
+    b.require_at_least(x.dim(i), indices.dim(i), "the indices are larger than the data along another axis");
+    starts = starts + positions(indices, i) * b.size(strides[i]);
+  }
+  return starts + checked_indices(indices, x.dim(place)) * b.size(strides[place]);
+}
+
+Value gather_elements(Value x, Value indices, int64_t axis) {
+  return gather(flatten(x, 0, x.rank()), element_offsets(x, indices, axis), 0);
+}
+
+Value row_offsets(Value x, Value indices, int64_t batch_axes) {
+  require_same_batch(x, indices, batch_axes);
+  expect(batch_axes < indices.rank() && indices.dim(-1).value() <= x.rank() - batch_axes,
+         "the coordinates {} do not suit {}", indices.type(), x.type());
+  const Shape shape(indices.shape().begin(), indices.shape().end() - 1);
+  Value rows = item_numbers(x, static_cast<int>(batch_axes), indices.rank() - 1);
+  for (int64_t i = 0; i < indices.dim(-1).value(); ++i) {
+    const Dim& size = x.dim(batch_axes + i);
+    rows = rows * size_like(rows, size) + checked_indices(reshape(narrow(indices, -1, i, 1), shape), size);
+  }
+  return broadcast_to(rows, shape);
+}
+
+Value gather_nd(Value x, Value indices, int64_t batch_axes) {
+  const Value rows = row_offsets(x, indices, batch_axes);
+  return gather(flatten(x, 0, static_cast<int>(batch_axes + indices.dim(-1).value())), rows, 0);
+}
+
+Value reverse_sequences(Value x, Value lengths, int64_t time_axis, int64_t batch_axis) {
+  Axes order = {normalize_axis(batch_axis, x.rank()), normalize_axis(time_axis, x.rank())};
+  expect(order[0] != order[1], "the batch and time axes are the same");
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (axis != order[0] && axis != order[1]) order.push_back(axis);
+  }
+  const Value step = iota(x.builder(), x.dim(time_axis));
+  const Value length = reshape(cast(lengths, DType::i64), {x.dim(batch_axis), 1});
+  const Value source = where(is_less(step, length), length - 1 - step, step);
+  return transpose(gather_batched(transpose(x, order), source, 1, 1), inverse(order));
 }
 
 }  // namespace ferrule

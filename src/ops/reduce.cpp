@@ -2,39 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <limits>
 
 #include "core/elements.h"
 #include "ir/eval.h"
+#include "ops/combine.h"
 #include "ops/movement.h"
 
 namespace ferrule {
-namespace {
 
 using Kind = Reduce::Kind;
-
-template <class T>
-T identity(Kind kind, DType dtype) {
-  using Limits = std::numeric_limits<T>;
-  if (kind != Kind::min && kind != Kind::max) return kind == Kind::product ? 1 : 0;
-  if constexpr (Limits::has_infinity) return kind == Kind::min ? Limits::infinity() : -Limits::infinity();
-  if (bits_of(dtype) == 64) return kind == Kind::min ? Limits::max() : Limits::min();
-  return static_cast<T>(kind == Kind::min ? highest_of(dtype) : lowest_of(dtype));
-}
-
-template <class T>
-T combine(Kind kind, T total, T x) {
-  using Wrapping = std::conditional_t<std::integral<T>, uint64_t, T>;
-  switch (kind) {
-    case Kind::product: return static_cast<T>(static_cast<Wrapping>(total) * static_cast<Wrapping>(x));
-    case Kind::min: return x < total || std::isnan(x) ? x : total;
-    case Kind::max: return x > total || std::isnan(x) ? x : total;
-    default: return static_cast<T>(static_cast<Wrapping>(total) + static_cast<Wrapping>(x));
-  }
-}
-
-}  // namespace
 
 Type Reduce::infer(Builder&, const Values& in) const {
   expect(is_numeric(in[0].dtype()), "cannot reduce {}", in[0].type());

@@ -1,0 +1,57 @@
+#include "ops/scan.h"
+
+#include <algorithm>
+
+#include "core/elements.h"
+#include "ir/eval.h"
+#include "ops/combine.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+
+namespace ferrule {
+namespace {
+
+double log_add_exp(double a, double b) {
+  return a == b ? a + std::log(2.0) : std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
+}
+
+}  // namespace
+
+Type Cumulate::infer(Builder&, const Values& in) const {
+  expect(is_numeric(in[0].dtype()) && kind != Reduce::Kind::mean, "cannot accumulate {}", in[0].type());
+  if (logarithm) expect_float(in[0]);
+  return in[0].type();
+}
+
+void Cumulate::eval(Eval& e) const {
+  const Tensor& out = e.output();
+  const int64_t inner = product(std::span(out.shape()).subspan(axis + 1));
+  const int64_t block = out.shape()[axis] * inner;
+  visit_wide(out.dtype(), [&]<class T>(T) {
+    std::vector<T> x = widen<T>(e.input(0));
+    for (int64_t start = 0; start < out.size(); start += block) {
+      for (int64_t i = start + inner; i < start + block; ++i) {
+        x[i] = logarithm ? static_cast<T>(log_add_exp(x[i - inner], x[i])) : combine(kind, x[i - inner], x[i]);
+      }
+    }
+    narrow(x, out);
+  });
+}
+
+Value cumulate(Reduce::Kind kind, Value x, int64_t axis, const ScanOptions& options) {
+  Builder& b = x.builder();
+  const int place = normalize_axis(axis, x.rank());
+  if (options.reverse) x = reverse(x, place);
+  if (options.exclusive) {
+    Shape before(x.rank(), 0);
+    Shape after = before;
+    before[place] = 1;
+    after[place] = -1;
+    x = pad(x, before, after,
+            reduce(options.logarithm ? Reduce::Kind::max : kind, b.constant(Tensor(x.dtype(), {0})), {0}));
+  }
+  const Value totals = b.add(Cumulate{kind, place, options.logarithm}, {x});
+  return options.reverse ? reverse(totals, place) : totals;
+}
+
+}  // namespace ferrule
