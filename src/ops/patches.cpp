@@ -1,0 +1,176 @@
+#include "ops/patches.h"
+
+#include "ops/activation.h"
+#include "ops/gather.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/normalize.h"
+#include "ops/range.h"
+#include "ops/sample.h"
+#include "ops/scatter.h"
+#include "ops/sort.h"
+
+namespace ferrule {
+namespace {
+
+Shape spatial_sizes(const Shape& channels_first) { return {channels_first.begin() + 2, channels_first.end()}; }
+
+Shape prefixed(Shape front, const Shape& rest) {
+  front.insert(front.end(), rest.begin(), rest.end());
+  return front;
+}
+
+/// The offset that each kernel element reads at each place, or -1 in the padding: [1, 1, kernel elements, places...].
+Value patch_offsets(Builder& b, const Shape& sizes, const Window& window, const Shape& overhang, bool column_major) {
+  Value numbers = iota(b, product(sizes));
+  if (column_major) {
+    const Axes forward = axis_range(0, static_cast<int>(sizes.size()));
+    const Axes backward(forward.rbegin(), forward.rend());
+    numbers = transpose(reshape(numbers, permute(sizes, backward)), backward);
+  }
+  return unfold(reshape(numbers, prefixed({1, 1}, sizes)), window, -1, overhang);
+}
+
+Value adaptive_pool_axis(Value x, bool takes_maximum, int axis, const Dim& cells) {
+  Builder& b = x.builder();
+  const Dim size = x.dim(axis);
+  const Value cell = unsqueeze(iota(b, cells), {1});
+  const Value start = cell * b.size(size) / b.size(cells);
+  const Value end = ((cell + 1) * b.size(size) + b.size(cells - 1)) / b.size(cells);
+  const Value places = start + iota(b, ceil_div(size, cells) + 1);
+  const Value members = gather(x, minimum(places, end - 1), axis);  // A short cell repeats its last element.
+  if (takes_maximum) return reduce(Reduce::Kind::max, members, {axis + 1}, false);
+  const auto aligned = [&](Value table) {
+    return reshape(table, prefixed(table.shape(), Shape(x.rank() - axis - 1, 1)));
+  };
+  const Value total = sum(where(aligned(is_less(places, end)), promoted(members), 0), {axis + 1});
+  return cast(squeeze(total / aligned(cast(end - start, total.dtype())), {axis + 1}), x.dtype());
+}
+
+}  // namespace
+
+Value unfold(Value x, const Window& window, double fill, const Shape& overhang) {
+  Builder& b = x.builder();
+  const Shape places = window.output_shape(x, 1, overhang);
+  const int rank = window.rank();
+  const int first = window.spatial_axis(0);
+  Shape before(x.rank(), 0);
+  Shape after = before;
+  for (int i = 0; i < rank; ++i) {
+    before[first + i] = window.before[i];
+    after[first + i] = window.after[i] + (overhang.empty() ? 0 : overhang[i]);
+  }
+  x = pad(x, before, after, scalar_like(x, fill));
+  // Each spatial axis becomes a pair, in the order of the result: (kernel, places), or (places, kernel).
+  for (int i = rank - 1; i >= 0; --i) {
+    const Value taps = iota(b, window.kernel[i]) * b.size(window.dilations[i]);
+    const Value starts = iota(b, places[first + i]) * b.size(window.strides[i]);
+    x = gather(x, window.channels_last ? unsqueeze(starts, {1}) + taps : unsqueeze(taps, {1}) + starts, first + i);
+  }
+  Axes order = axis_range(0, x.rank());
+  for (int i = 0; i < 2 * rank; ++i) order[first + i] = first + i % rank * 2 + i / rank;
+  const int kernel = window.channels_last ? first + rank : first;
+  return flatten(transpose(x, order), kernel, kernel + rank);
+}
+
+Value fold(Value columns, const Shape& sizes, const Window& window) {
+  Builder& b = columns.builder();
+  expect(columns.rank() == 3, "expected columns of rank 3, got {}", columns.type());
+  const Value offsets = patch_offsets(b, sizes, window, {}, false);
+  const Dim channels = floor_div(columns.dim(1), offsets.dim(2));
+  b.require_equal(channels * offsets.dim(2), columns.dim(1), "the columns are not a whole number of patches");
+  const Value updates = reshape(columns, {columns.dim(0), channels, offsets.dim(2) * columns.dim(2)});
+  // The offset -1 puts the padding into an extra last element.
+  const Value zeros = full(b, columns.dtype(), {columns.dim(0), channels, product(sizes) + 1}, 0);
+  const Value sums = scatter(zeros, flatten(offsets, 0, offsets.rank()), updates, 2, Reduce::Kind::sum);
+  return reshape(narrow(sums, 2, 0, product(sizes)), prefixed({columns.dim(0), channels}, sizes));
+}
+
+Value max_pool_offsets(Value x, Value pooled, const Pool& op, bool column_major) {
+  const Value offsets = patch_offsets(x.builder(), spatial_sizes(x.shape()), op.window, op.overhang, column_major);
+  const Value patches = unfold(x, op.window, 0, op.overhang);
+  const Value wins = is_equal(patches, unsqueeze(pooled, {2})) | ~is_equal(patches, patches);
+  const Value tap = arg_reduce(wins & is_less_equal(0, offsets), 2, true, true);
+  const Value places = flatten(squeeze(offsets, {0, 1}), 1, op.window.rank() + 1);
+  const Value taps = flatten(flatten(tap, 3, tap.rank()), 0, 3);
+  return reshape(gather_elements(places, taps, 0), pooled.shape());
+}
+
+Value max_unpool(Value x, Value offsets, const Shape& shape) {
+  return reshape(scatter(full(x.builder(), x.dtype(), {product(shape)}, 0), offsets, x, 0), shape);
+}
+
+Value lp_pool(Value x, double p, Window window, Shape overhang) {
+  expect(p > 0, "the norm's order {} is not positive", p);
+  const Value wide = promoted(x);
+  const Value sums =
+      pool(p == 2 ? wide * wide : power(abs(wide), p), {Pool::Kind::sum, std::move(window), std::move(overhang)});
+  return cast(p == 2 ? sqrt(sums) : power(sums, 1 / p), x.dtype());
+}
+
+Value adaptive_pool(Value x, bool takes_maximum, int first_axis, const Shape& sizes) {
+  const int rank = static_cast<int>(sizes.size());
+  expect(first_axis >= 0 && first_axis + rank <= x.rank(), "cannot pool {} to {}", x.type(), sizes);
+  Sizes whole_axes;
+  Sizes kernel;
+  for (int i = 0; i < rank; ++i) {
+    const Dim& size = x.dim(first_axis + i);
+    x.builder().require_at_least(min(size, sizes[i]), 1, "an adaptive pool has an empty axis");
+    if (sizes[i] == 1) whole_axes.push_back(first_axis + i);
+    const Dim width = floor_div(size, sizes[i]);
+    if (width.is_constant() && width * sizes[i] == size) kernel.push_back(width.value());
+  }
+  const bool is_pool_layout = x.rank() == rank + 2 && first_axis > 0;
+  if (is_pool_layout && std::ssize(kernel) == rank && std::ssize(whole_axes) < rank) {
+    Window window = Window::of(kernel, first_axis == 1);
+    window.strides = kernel;
+    return pool(x, {takes_maximum ? Pool::Kind::max : Pool::Kind::mean, window});
+  }
+  x = reduce(takes_maximum ? Reduce::Kind::max : Reduce::Kind::mean, x, whole_axes);
+  for (int i = 0; i < rank; ++i) {
+    if (x.dim(first_axis + i) != sizes[i]) x = adaptive_pool_axis(x, takes_maximum, first_axis + i, sizes[i]);
+  }
+  return x;
+}
+
+Value deformable_conv(Value x, Value weights, Value bias, Value offsets, Value mask, const Window& window,
+                      int64_t groups, int64_t offset_groups) {
+  Builder& b = x.builder();
+  expect(groups > 0 && offset_groups > 0 && weights.rank() == x.rank(),
+         "the weights {} in {} and {} groups do not suit {}", weights.type(), groups, offset_groups, x.type());
+  const Shape shape = window.output_shape(x, weights.dim(0));
+  const Shape places = spatial_sizes(shape);
+  const int rank = window.rank();
+  const int64_t taps = product(window.kernel);
+  const Dim& batch = x.dim(0);
+  const auto require_shape = [&](Value value, const Shape& wanted) {
+    const std::string complaint = fmt::format("expected the shape {}, got {}", wanted, value.type());
+    expect(value.shape().size() == wanted.size(), "{}", complaint);
+    for (int i = 0; i < value.rank(); ++i) b.require_equal(value.dim(i), wanted[i], complaint);
+  };
+  require_shape(offsets, prefixed({batch, Dim(offset_groups) * taps * rank}, places));
+  require_shape(weights, prefixed({weights.dim(0), floor_div(x.dim(1), groups)}, to_shape(window.kernel)));
+
+  // Each offset group is an image of its own, which is read at points [images, kernel..., places...].
+  const Dim images = batch * offset_groups;
+  const Shape points = prefixed(prefixed({images}, to_shape(window.kernel)), places);
+  const Value moves = reshape(promoted(offsets), {images * taps, rank, product(places)});
+  Values coordinates;
+  for (int i = 0; i < rank; ++i) {
+    const Value move = reshape(narrow(moves, 1, i, 1), points);
+    const Value tap = positions(move, 1 + i) * b.size(window.dilations[i]) - b.size(window.before[i]);
+    coordinates.push_back(move + cast(tap + positions(move, 1 + rank + i) * b.size(window.strides[i]), move.dtype()));
+  }
+  const Dim width = floor_div(x.dim(1), offset_groups);
+  const Value pictures = move_axis(reshape(x, prefixed({images, width}, spatial_sizes(x.shape()))), 1, -1);
+  Value read = sample_at(pictures, positions(coordinates[0], 0), coordinates, {Filter::Kind::linear}, std::nullopt);
+  if (mask) read = read * unsqueeze(reshape(mask, points), {-1});
+
+  const Value patches = transpose(reshape(read, {batch, offset_groups, taps, product(places), width}), {0, 1, 4, 2, 3});
+  const Dim depth = weights.dim(1) * taps;
+  const Value filters = reshape(weights, {groups, floor_div(weights.dim(0), groups), depth});
+  const Value y = reshape(matmul(filters, reshape(patches, {batch, groups, depth, product(places)})), shape);
+  return bias ? y + along(bias, y, 1) : y;
+}
+
+}  // namespace ferrule

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "ops/movement.h"
+
+// Data movement that is a few steps of `movement.h`.
+namespace ferrule {
+
+/// How the elements of one spatial block are stored among the channels.
+struct Blocks {
+  Sizes sizes;  ///< Of the block, for each spatial axis.
+  bool channels_last = false;
+  /// The channel axis splits into [groups, block..., rest]. One group is TensorFlow's order and ONNX's "DCR"; 0 stands
+  /// for a group for each channel, which is a pixel shuffle and "CRD".
+  int64_t groups = 1;
+};
+
+Value depth_to_space(Value x, const Blocks& blocks);
+Value space_to_depth(Value x, const Blocks& blocks);
+
+/// For [batch, spatial..., rest...]: pads the spatial axes, and moves the places within a block in front of the batch.
+Value space_to_batch(Value x, const Shape& block, const Shape& before, const Shape& after);
+/// The inverse, which crops.
+Value batch_to_space(Value x, const Shape& block, const Shape& before, const Shape& after);
+
+/// Reads an axis as [groups, rest] and transposes that.
+Value shuffle_channels(Value x, int64_t axis, int64_t groups);
+
+/// Rotates an axis: element i moves to i + shift.
+Value roll(Value x, int64_t axis, const Dim& shift);
+
+/// Bit i of a mask speaks of entry i of a strided slice's lists.
+struct SliceMasks {
+  int64_t begin = 0;     ///< The entry has no start.
+  int64_t end = 0;       ///< The entry has no stop.
+  int64_t ellipsis = 0;  ///< The entry is `...`.
+  int64_t new_axis = 0;  ///< The entry is `None`.
+  int64_t shrink = 0;    ///< The entry is a plain index, its start.
+};
+
+/// NumPy's basic indexing, as TensorFlow spells it.
+Value strided_slice(Value x, const Shape& starts, const Shape& stops, const Shape& steps, const SliceMasks& masks);
+
+}  // namespace ferrule
