@@ -1,0 +1,195 @@
+#include "ops/detection.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "core/elements.h"
+#include "ir/eval.h"
+#include "ops/gather.h"
+#include "ops/movement.h"
+#include "ops/range.h"
+#include "ops/scan.h"
+#include "ops/scatter.h"
+
+namespace ferrule {
+namespace {
+
+// Overlaps are computed in float32, as the formats' runtimes do, so that those at the threshold fall alike.
+using Box = std::array<float, 4>;
+
+float intersection_over_union(const Box& a, const Box& b, float offset) {
+  const float width = std::min(a[2], b[2]) - std::max(a[0], b[0]);
+  const float height = std::min(a[3], b[3]) - std::max(a[1], b[1]);
+  if (width < 0 || height < 0) return 0;
+  const auto area = [&](const Box& box) { return (box[2] - box[0] + offset) * (box[3] - box[1] + offset); };
+  const float shared = (width + offset) * (height + offset);
+  return shared > 0 ? shared / (area(a) + area(b) - shared) : 0;
+}
+
+struct Candidate {
+  double score;
+  int64_t label;
+  int64_t index;
+  Box box;
+  size_t compared = 0;  ///< With so many of the kept boxes.
+};
+
+bool is_better(const Candidate& a, const Candidate& b) {
+  return std::tie(b.score, a.label, a.index) < std::tie(a.score, b.label, b.index);
+}
+
+void keep_best(std::vector<Candidate>& candidates, int64_t count) {
+  if (std::ssize(candidates) <= count) return;
+  std::nth_element(candidates.begin(), candidates.begin() + count, candidates.end(), is_better);
+  candidates.resize(count);
+}
+
+struct Suppressor {
+  const NonMaxSuppression& op;
+  float overlap_threshold;
+  double score_threshold;
+  double sigma;
+
+  bool passes(double score) const {
+    return score > score_threshold || (op.keeps_threshold_score && score == score_threshold);
+  }
+
+  /// A candidate whose score has decayed goes back on the heap, and later meets only the boxes that were kept since.
+  std::vector<Candidate> select(std::vector<Candidate> heap, int64_t most) const {
+    const auto is_worse = [](const Candidate& a, const Candidate& b) { return is_better(b, a); };
+    std::ranges::make_heap(heap, is_worse);
+    std::vector<Candidate> kept;
+    float threshold = overlap_threshold;
+    while (!heap.empty() && std::ssize(kept) < most) {
+      std::ranges::pop_heap(heap, is_worse);
+      Candidate& next = heap.back();
+      const double score = next.score;
+      bool survives = true;
+      for (; survives && next.compared < kept.size(); ++next.compared) {
+        const float overlap =
+            intersection_over_union(next.box, kept[next.compared].box, static_cast<float>(op.pixel_offset));
+        if (sigma > 0) next.score *= std::exp(-0.5 * overlap * overlap / sigma);
+        survives = !(overlap > threshold) && passes(next.score);
+      }
+      if (survives && next.score != score) {
+        std::ranges::push_heap(heap, is_worse);
+        continue;
+      }
+      if (survives) kept.push_back(next);
+      if (survives && op.eta < 1 && threshold > 0.5F) threshold *= static_cast<float>(op.eta);
+      heap.pop_back();
+    }
+    return kept;
+  }
+};
+
+std::pair<Value, Value> halves(Value boxes) {
+  const Values parts = split(boxes, -1, {2, 2});
+  return {parts[0], parts[1]};
+}
+
+Value corners_around(Value center, Value size) { return concat({center - size * 0.5, center + size * 0.5}, -1); }
+
+}  // namespace
+
+Types NonMaxSuppression::infer(Builder& b, const Values& in) const {
+  const auto [boxes, scores] = std::pair(in[0], in[1]);
+  for (const Value input : in) expect_float(input);
+  const std::string complaint = fmt::format("the boxes {} do not suit the scores {}", boxes.type(), scores.type());
+  expect(boxes.rank() == 4 && scores.rank() == 3, "{}", complaint);
+  b.require_equal(boxes.dim(0), scores.dim(0), complaint);
+  b.require_equal_or_one(boxes.dim(1), scores.dim(1), complaint);
+  b.require_equal(boxes.dim(2), scores.dim(2), complaint);
+  b.require_equal(boxes.dim(3), 4, complaint);
+  const Type numbers = {DType::i64, {count}};
+  return {
+      numbers, numbers, numbers, {scores.dtype(), {count}}, {boxes.dtype(), {count, 4}}, {DType::i64, {scores.dim(0)}}};
+}
+
+void NonMaxSuppression::eval(Eval& e) const {
+  const std::vector<double> corners = widen<double>(e.input(0));
+  const std::vector<double> scores = widen<double>(e.input(1));
+  const auto scalar = [&](int i) { return widen<double>(e.input(i))[0]; };
+  const auto limit = [&](const Dim& most) { return std::max<int64_t>(e(most), 0); };
+  const Suppressor suppressor{*this, static_cast<float>(scalar(2)), scalar(3), scalar(4)};
+  const int64_t box_sets = e.input(0).shape()[1];
+  const int64_t classes = scores.empty() ? 0 : e.input(1).shape()[1];
+  const int64_t boxes = e.input(1).shape()[2];
+  const std::span counts = e.output(5).elements<int64_t>();
+  std::array<std::vector<double>, 5> results;
+  for (int64_t image = 0; image < std::ssize(counts); ++image) {
+    const auto corners_of = [&](int64_t label, int64_t index) {
+      return corners.data() + ((image * box_sets + label % box_sets) * boxes + index) * 4;
+    };
+    std::vector<Candidate> kept;
+    for (int64_t label = 0; label < classes; ++label) {
+      if (label == background) continue;
+      if (e.context.poll) e.context.poll();
+      std::vector<Candidate> candidates;
+      for (int64_t index = 0; index < boxes; ++index) {
+        const double score = scores[(image * classes + label) * boxes + index];
+        if (!suppressor.passes(score)) continue;
+        candidates.push_back({score, label, index, {}});
+        std::copy_n(corners_of(label, index), 4, candidates.back().box.begin());
+      }
+      keep_best(candidates, limit(most_candidates));
+      for (const Candidate& found : suppressor.select(std::move(candidates), limit(most_per_class)))
+        kept.push_back(found);
+    }
+    keep_best(kept, limit(most_per_image));
+    std::ranges::sort(kept, [&](const Candidate& a, const Candidate& b) {
+      return by_score || a.label == b.label ? is_better(a, b) : a.label < b.label;
+    });
+    counts[image] = std::ssize(kept);
+    for (const Candidate& found : kept) {
+      results[0].push_back(static_cast<double>(image));
+      results[1].push_back(static_cast<double>(found.label));
+      results[2].push_back(static_cast<double>(found.index));
+      results[3].push_back(found.score);
+      std::copy_n(corners_of(found.label, found.index), 4, std::back_inserter(results[4]));
+    }
+  }
+  e.define(count, std::ssize(results[0]));
+  for (size_t i = 0; i < results.size(); ++i) narrow(results[i], e.output(i));
+}
+
+Detections suppress(Value boxes, Value scores, Operand overlap_threshold, Operand score_threshold, NonMaxSuppression op,
+                    Operand sigma) {
+  op.count = Dim::symbol();
+  Values inputs = {boxes.rank() == 3 ? unsqueeze(boxes, {1}) : boxes, scores};
+  for (const Operand& scalar : {overlap_threshold, score_threshold, sigma})
+    inputs.push_back(reshape(scalar.beside(scores), {}));
+  const Values results = boxes.builder().add_node(op, std::move(inputs));
+  return {results[0], results[1], results[2], results[3], results[4], results[5]};
+}
+
+Value pad_per_image(Value rows, const Detections& detections, const Dim& width, double fill) {
+  const Value firsts = cumulate(Reduce::Kind::sum, detections.counts, 0, {.exclusive = true});
+  const Value places = iota(rows.builder(), rows.dim(0)) - gather(firsts, detections.images, 0);
+  Shape shape = rows.shape();
+  shape[0] = width;
+  shape.insert(shape.begin(), detections.counts.dim(0));
+  return scatter_nd(full(rows.builder(), rows.dtype(), shape, fill), stack({detections.images, places}, 1), rows);
+}
+
+Value centers_to_corners(Value boxes) { return std::apply(corners_around, halves(boxes)); }
+
+Value corners_to_centers(Value boxes, double pixel_offset) {
+  const auto [low, high] = halves(boxes);
+  const Value size = high - low + pixel_offset;
+  return concat({low + size * 0.5, size}, -1);
+}
+
+Value ordered_corners(Value boxes) {
+  const auto [first, second] = halves(boxes);
+  return concat({minimum(first, second), maximum(first, second)}, -1);
+}
+
+Value decode_boxes(Value deltas, Value anchors) {
+  const auto [shift, growth] = halves(deltas);
+  const auto [center, size] = halves(anchors);
+  return corners_around(shift * size + center, exp(growth) * size);
+}
+
+}  // namespace ferrule
