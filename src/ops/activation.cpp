@@ -46,6 +46,18 @@ std::string Activation::attributes() const {
 Value activate(Value x, const Activation& activation) { return x.builder().add(activation, {x}); }
 Value clamp(Value x, double low, double high) { return activate(x, {Activation::Kind::clamp, low, high}); }
 Value relu(Value x) { return clamp(x, 0, HUGE_VAL); }
+Value prelu(Value x, Value slope) { return where(is_less(x, 0), x * slope, x); }
+Value selu(Value x, double alpha, double gamma) { return activate(x, {Activation::Kind::elu, alpha}) * gamma; }
+Value celu(Value x, double alpha) {
+  const Value wide = promoted(x);
+  return cast(where(is_less(wide, 0), unary(Unary::Kind::expm1, wide / alpha) * alpha, wide), x.dtype());
+}
+Value mish(Value x) { return x * tanh(activate(x, {Activation::Kind::softplus})); }
+Value softsign(Value x) { return x / (abs(x) + 1); }
+Value thresholded_relu(Value x, double threshold) { return where(is_less(threshold, x), x, 0); }
+Value shrink(Value x, double limit, double bias) {
+  return where(is_less(x, -limit), x + bias, where(is_less(limit, x), x - bias, 0));
+}
 Value promoted(Value x) { return is_float(x.dtype()) && bits_of(x.dtype()) < 32 ? cast(x, DType::f32) : x; }
 
 }  // namespace ferrule

@@ -33,6 +33,21 @@ Value activate(Value x, const Activation& activation);
 Value clamp(Value x, double low, double high);
 Value relu(Value x);
 
+/// x where it is positive, else slope·x.
+Value prelu(Value x, Value slope);
+/// gamma·elu(x), by default with the constants that make it self-normalising.
+Value selu(Value x, double alpha = 1.6732632423543772, double gamma = 1.0507009873554805);
+/// alpha·elu(x / alpha)
+Value celu(Value x, double alpha);
+/// x·tanh(softplus(x))
+Value mish(Value x);
+/// x / (1 + |x|)
+Value softsign(Value x);
+/// x where it is over the threshold, else 0.
+Value thresholded_relu(Value x, double threshold);
+/// 0 within ±limit, and elsewhere x moved toward 0 by the bias.
+Value shrink(Value x, double limit, double bias);
+
 /// Half-precision and narrower floats as float32, so that a lowering's steps lose nothing; other types unchanged.
 Value promoted(Value x);
 

@@ -1,7 +1,10 @@
 #include "ops/normalize.h"
 
+#include <cmath>
+
 #include "ops/activation.h"
 #include "ops/movement.h"
+#include "ops/pool.h"
 #include "ops/reduce.h"
 
 namespace ferrule {
@@ -50,6 +53,42 @@ Value batch_norm(Value x, int64_t axis, Value scale, Value offset, Value mean, V
   const auto widened = [&](Value vector) { return along(cast(vector, wide.dtype()), x, axis); };
   const Value factor = widened(scale) / sqrt(widened(variance) + epsilon);
   return cast(wide * factor + (widened(offset) - widened(mean) * factor), x.dtype());
+}
+
+Value standardize(Value x, const Sizes& axes, double epsilon) {
+  if (!axes.empty() && axes == axes_from(x, axes[0])) return layer_norm(x, axes[0], {}, {}, {epsilon});
+  const Value centered = promoted(x) - mean(promoted(x), axes);
+  return cast(centered / sqrt(mean(centered * centered, axes) + epsilon), x.dtype());
+}
+
+Value group_norm(Value x, int64_t channel_axis, const Dim& groups, Value scale, Value offset, double epsilon) {
+  const int axis = normalize_axis(channel_axis, x.rank());
+  expect(axis > 0 && groups.highest() > 0, "cannot normalise axis {} of {} in {} groups", axis, x.type(), groups);
+  const Dim width = floor_div(x.dim(axis), groups);
+  x.builder().require_equal(width * groups, x.dim(axis), "the groups do not divide the channels");
+  const std::span shape = x.shape();
+  const Dim before = product(shape.subspan(1, axis - 1));
+  const Value grouped = reshape(x, {x.dim(0), before, groups, width * product(shape.subspan(axis + 1))});
+  Value y = reshape(standardize(grouped, before == 1 ? Sizes{3} : Sizes{1, 3}, epsilon), x.shape());
+  if (scale) y = y * along(scale, x, axis);
+  return offset ? y + along(offset, x, axis) : y;
+}
+
+Value lp_norm(Value x, const Sizes& axes, double p) {
+  if (std::isinf(p)) return reduce(p > 0 ? Reduce::Kind::max : Reduce::Kind::min, abs(x), axes);
+  if (p == 0) return sum(cast(~is_equal(x, 0), x.dtype()), axes);
+  const Value wide = promoted(x);
+  return cast(p == 2 ? sqrt(sum(wide * wide, axes)) : power(sum(power(abs(wide), p), axes), 1 / p), x.dtype());
+}
+
+Value local_response_norm(Value x, int64_t axis, int64_t size, double bias, double alpha, double beta) {
+  expect(size > 0, "cannot normalise over {} neighbours", size);
+  const int place = normalize_axis(axis, x.rank());
+  const Value wide = promoted(x);
+  const Value lanes = flatten(flatten(wide * wide, place + 1, x.rank()), 0, place);
+  const Window window = {{size}, {1}, {1}, {(size - 1) / 2}, {size / 2}, true};
+  const Value sums = reshape(pool(lanes, {Pool::Kind::sum, window}), x.shape());
+  return cast(wide * power(sums * alpha + bias, -beta), x.dtype());
 }
 
 }  // namespace ferrule

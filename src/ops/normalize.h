@@ -26,4 +26,22 @@ Value along(Value vector, Value x, int64_t axis);
 /// Normalises by given statistics, all vectors along `axis`: one multiplication and one addition.
 Value batch_norm(Value x, int64_t axis, Value scale, Value offset, Value mean, Value variance, double epsilon);
 
+/// Gives the elements along some axes a mean of 0 and a variance of 1.
+Value standardize(Value x, const Sizes& axes, double epsilon);
+
+/// Normalises each group of channels of each item of the batch. The scale and the offset have an element for each
+/// channel; each may be no value.
+Value group_norm(Value x, int64_t channel_axis, const Dim& groups, Value scale, Value offset, double epsilon);
+
+inline Value instance_norm(Value x, int64_t channel_axis, Value scale, Value offset, double epsilon) {
+  return group_norm(x, channel_axis, x.dim(channel_axis), scale, offset, epsilon);
+}
+
+/// (Σ|x|^p)^(1/p) over some axes, which are kept. An infinite p gives the largest magnitude, and -inf the least.
+Value lp_norm(Value x, const Sizes& axes, double p);
+
+/// Local response normalisation: x·(bias + alpha·Σx²)^-beta, summed over `size` neighbours along an axis, of which
+/// (size - 1) / 2 come before the element. Formats that divide alpha by the size do so themselves.
+Value local_response_norm(Value x, int64_t axis, int64_t size, double bias, double alpha, double beta);
+
 }  // namespace ferrule
