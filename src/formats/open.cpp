@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "formats/foreign.h"
+#include "formats/onnx/onnx.h"
 
 namespace ferrule {
 namespace {
@@ -15,6 +16,7 @@ namespace fs = std::filesystem;
 std::vector<Format> formats() {
   return {
       // One line for each format.
+      onnx::kFormat,
   };
 }
 

@@ -1,0 +1,50 @@
+#include "formats/onnx/table.h"
+
+#include <algorithm>
+#include <array>
+
+namespace ferrule::onnx {
+
+Rows activation_rows();
+Rows elementwise_rows();
+Rows layer_rows();
+Rows movement_rows();
+Rows reduce_rows();
+Rows value_rows();
+
+namespace {
+
+// clang-format off
+constexpr std::array kFamilies = {
+    activation_rows,
+    elementwise_rows,
+    layer_rows,
+    movement_rows,
+    reduce_rows,
+    value_rows,
+};
+// clang-format on
+
+std::pair<std::string_view, int64_t> key_of(const Row* row) { return {row->name, row->since}; }
+
+}  // namespace
+
+std::span<const Row* const> all_rows() {
+  static const std::vector<const Row*> sorted = [] {
+    std::vector<const Row*> rows;
+    for (const auto family : kFamilies) {
+      for (const Row& row : family()) rows.push_back(&row);
+    }
+    std::ranges::sort(rows, {}, key_of);
+    return rows;
+  }();
+  return sorted;
+}
+
+const Row* find_row(std::string_view name, int64_t opset) {
+  const auto rows = all_rows();
+  const auto later = std::ranges::upper_bound(rows, std::pair(name, opset), {}, key_of);
+  return later != rows.begin() && later[-1]->name == name ? later[-1] : nullptr;
+}
+
+}  // namespace ferrule::onnx
