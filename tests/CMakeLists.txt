@@ -18,6 +18,8 @@ function(ferrule_test folder)
   set_tests_properties(${folder} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()
 
+ferrule_test(core)
+
 ferrule_test(ir)
 
 ferrule_test(ops)
