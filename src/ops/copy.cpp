@@ -6,30 +6,15 @@
 #include "core/elements.h"
 #include "ir/eval.h"
 #include "ops/elementwise.h"
+#include "ops/items.h"
 
 namespace ferrule {
-namespace {
-
-/// What two sequences' items have in common: a size on which they differ becomes -1.
-std::shared_ptr<const Type> common_item(const Type& a, const Type& b) {
-  expect(a.dtype == b.dtype, "the items' element types differ: {} and {}", a, b);
-  expect(a.rank() == b.rank(), "the items' ranks differ: {} and {}", a, b);
-  Type item = a;
-  for (int axis = 0; axis < a.rank(); ++axis) {
-    if (a.shape[axis] != b.shape[axis]) item.shape[axis] = -1;
-  }
-  if (a.item && b.item) item.item = common_item(*a.item, *b.item);
-  return std::make_shared<const Type>(std::move(item));
-}
-
-}  // namespace
 
 Type joined(const Values& in, Shape shape) {
   Type type = {in[0].dtype(), std::move(shape)};
   for (const Value input : in) {
     expect_same_dtype(in[0], input);
-    const auto& item = input.type().item;
-    if (item) type.item = type.item ? common_item(*type.item, *item) : item;
+    type.item = common_item(type.item, input.type().item);
   }
   return type;
 }
