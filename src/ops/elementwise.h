@@ -78,6 +78,11 @@ void expect_same_dtype(Value x, Value y);
 /// A scalar of the same element type as `x`.
 inline Value scalar_like(Value x, double value) { return x.builder().scalar(x.dtype(), value); }
 
+/// A scalar zero of the same element type as `x`, or an empty string.
+inline Value zero_like(Value x) {
+  return x.dtype() == DType::string ? x.builder().constant(Tensor(DType::string, {})) : scalar_like(x, 0);
+}
+
 /// An operand that is a value, or a number to be given the type of the other operand.
 class Operand {
  public:

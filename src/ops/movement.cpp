@@ -318,7 +318,7 @@ Value pad(Value x, const Shape& before, const Shape& after, Value value) {
     for (Dim& amount : *amounts) amount = max(amount, 0);
   }
   const Shape shape = x.shape();
-  x = x.builder().add(grow, {x, value ? reshape(value, {}) : scalar_like(x, 0)});
+  x = x.builder().add(grow, {x, value ? reshape(value, {}) : zero_like(x)});
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (before[axis].lowest() >= 0 && after[axis].lowest() >= 0) continue;
     x = narrow(x, axis, grow.before[axis] - before[axis], before[axis] + shape[axis] + after[axis]);

@@ -25,7 +25,7 @@ void NonZero::eval(Eval& e) const {
 
 Value nonzero_offsets(Value x) {
   Builder& b = x.builder();
-  if (x.dtype() == DType::string) x = ~is_equal(x, b.constant(Tensor(DType::string, {})));
+  if (x.dtype() == DType::string) x = ~is_equal(x, zero_like(x));
   return b.add(NonZero{Dim::symbol()}, {flatten(cast(x, DType::boolean), 0, x.rank())});
 }
 

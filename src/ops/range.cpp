@@ -97,8 +97,7 @@ Value eye(Builder& b, DType dtype, const Dim& rows, const Dim& columns, const Di
 Value triangle(Value x, bool upper, const Dim& diagonal) {
   Builder& b = x.builder();
   const Value own = diagonals(b, x.dim(-2), x.dim(-1));
-  const Value zero = x.dtype() == DType::string ? b.constant(Tensor(DType::string, {})) : scalar_like(x, 0);
-  return where(upper ? is_less_equal(b.size(diagonal), own) : is_less_equal(own, b.size(diagonal)), x, zero);
+  return where(upper ? is_less_equal(b.size(diagonal), own) : is_less_equal(own, b.size(diagonal)), x, zero_like(x));
 }
 
 }  // namespace ferrule

@@ -139,8 +139,9 @@ Value resample_axis(Value x, const Resize& op, int axis, const ResizeAxis& given
                                                    : Value();
   const AxisResampler resampler{
       op, axis, x.dim(axis), op.shape[axis], scale ? scale : out / in, scale ? 1 / scale : in / out};
-  const Value at = given.start ? resampler.coordinates_between(cast(given.start, real), cast(given.end, real))
-                               : resampler.coordinates();
+  Value at = given.start ? resampler.coordinates_between(cast(given.start, real), cast(given.end, real))
+                         : resampler.coordinates();
+  if (given.ceils_when_shrinking) at = where(is_less(resampler.scale, 1), unary(Unary::Kind::ceil, at), at);
   const bool widens = op.antialias && op.filter.kind != Filter::Kind::nearest;
   const Value y = widens ? resampler.antialias(x, at) : resampler.interpolate(x, at);
   if (!given.start) return y;

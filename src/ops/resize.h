@@ -43,6 +43,8 @@ struct ResizeAxis {
   /// The part of the axis to resample, from 0 to 1 between the end pixels. It stands in for `Resize::coordinates`.
   Value start = {};
   Value end = {};
+  /// Whether the nearest pixel is found by rounding up if the scale is under 1.
+  bool ceils_when_shrinking = false;
 };
 
 /// Resizes with an entry for each axis. Points of a part that lie beyond the end pixels give `outside`.

@@ -6,25 +6,31 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
-#include "ops/pool.h"
+#include "ops/patches.h"
+#include "ops/range.h"
 #include "ops/reduce.h"
 
 namespace ferrule::onnx {
 namespace {
 
-Value pool_row(NodeReader& n, Pool::Kind kind) {
-  const Value x = n.input(0);
-  const Window window = n.window(x);
-  return pool(x, {kind, window, n.overhang(window, x)});
+Pool pool_of(NodeReader& n, Pool::Kind kind) {
+  const Window window = n.window(n.input(0));
+  return {kind, window, n.overhang(window, n.input(0))};
 }
 
 Value average_pool(NodeReader& n) {
-  return pool_row(n, n.flag("count_include_pad") ? Pool::Kind::padded_mean : Pool::Kind::mean);
+  return pool(n.input(0), pool_of(n, n.flag("count_include_pad") ? Pool::Kind::padded_mean : Pool::Kind::mean));
 }
 
-Value max_pool(NodeReader& n) {
-  n.dismiss({"storage_order"});  // Of the indices.
-  return pool_row(n, Pool::Kind::max);
+Values max_pool(NodeReader& n) {
+  const Value x = n.input(0);
+  const Pool op = pool_of(n, Pool::Kind::max);
+  const Value y = pool(x, op);
+  const bool column_major = n.flag("storage_order");
+  if (!n.wants(1)) return {y};
+  const Shape strides = dense_strides(x.shape());
+  const Value channel_starts = positions(x, 0) * n.b.size(strides[0]) + positions(x, 1) * n.b.size(strides[1]);
+  return {y, channel_starts + max_pool_offsets(x, y, op, column_major)};
 }
 
 Values batch_normalization(NodeReader& n) {

@@ -6,22 +6,38 @@
 namespace ferrule::onnx {
 
 Rows activation_rows();
+Rows detection_rows();
 Rows elementwise_rows();
+Rows index_rows();
 Rows layer_rows();
+Rows loss_rows();
+Rows math_rows();
 Rows movement_rows();
+Rows normalize_rows();
+Rows random_rows();
 Rows reduce_rows();
+Rows resize_rows();
 Rows value_rows();
+Rows window_rows();
 
 namespace {
 
 // clang-format off
 constexpr std::array kFamilies = {
     activation_rows,
+    detection_rows,
     elementwise_rows,
+    index_rows,
     layer_rows,
+    loss_rows,
+    math_rows,
     movement_rows,
+    normalize_rows,
+    random_rows,
     reduce_rows,
+    resize_rows,
     value_rows,
+    window_rows,
 };
 // clang-format on
 
