@@ -13,5 +13,20 @@ get_directory_property(importers BUILDSYSTEM_TARGETS)
 list(FILTER importers INCLUDE REGEX "^ferrule_formats")
 ferrule_part(formats/open USES ${importers})
 
-ferrule_part(runtime FAST USES ferrule_formats_open)
+ferrule_part(rewrite USES ferrule_ops)
+
+ferrule_part(plan FAST USES ferrule_ops)
+
+# Highway builds these once for each instruction set. On x86 the least is SSSE3, which every 64-bit processor in use has.
+ferrule_part(backends/cpu/simd USES ferrule_plan dependency::highway)
+target_compile_options(ferrule_backends_cpu_simd PRIVATE -O2 -ftree-vectorize -fno-math-errno -ffp-contract=fast)
+target_compile_definitions(ferrule_backends_cpu_simd PRIVATE
+  "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_options(ferrule_backends_cpu_simd PRIVATE -mssse3)
+endif()
+
+ferrule_part(backends/cpu FAST USES ferrule_backends_cpu_simd ferrule_rewrite dependency::xxhash)
+
+ferrule_part(runtime FAST USES ferrule_backends_cpu ferrule_formats_open)
 set_property(SOURCE runtime/model.cpp PROPERTY COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")

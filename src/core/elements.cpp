@@ -1,29 +1,14 @@
 #include "core/elements.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
-#include <limits>
 #include <string>
 
+#include "core/convert.h"
 #include "core/minifloat.h"
 
 namespace ferrule {
 namespace {
-
-/// A `static_cast` that is defined for NaN and for floats beyond the range of integers.
-template <class To, class From>
-To convert(From value) {
-  if constexpr (std::floating_point<From> && std::integral<To>) {
-    constexpr From kLimit = 0x1p63;
-    if (value >= -kLimit && value < kLimit) return static_cast<To>(static_cast<int64_t>(value));
-    if (std::same_as<To, uint64_t> && value > 0 && value < 2 * kLimit) return static_cast<To>(value);
-    if (std::isnan(value)) return 0;
-    return value > 0 ? std::numeric_limits<To>::max() : std::numeric_limits<To>::min();
-  } else {
-    return static_cast<To>(value);
-  }
-}
 
 /// Calls `visit` with a zero of the C++ type in which elements are stored.
 template <class Visit>

@@ -7,17 +7,22 @@ namespace {
 
 constexpr size_t kLargestPattern = 32;
 
-/// The sources of `root` and of the nodes behind it that only it needed, now that the `fresh` nodes and
-/// `replacements` stand in for it. They are listed in the order of the graph.
+/// The sources of `root` and of the nodes behind it that the `fresh` nodes and `replacements` make needless, in the
+/// order of the graph.
 Sources absorbed_sources(Node& root, const Values& replacements, std::span<const std::unique_ptr<Node>> fresh) {
-  const auto still_read = [&](Value value) {
-    return std::ranges::count(replacements, value) > 0 ||
-           std::ranges::any_of(fresh, [&](const auto& node) { return std::ranges::count(node->inputs, value) > 0; });
-  };
-  std::vector<Node*> absorbed = {&root};
-  for (size_t i = 0; i < absorbed.size() && i < kLargestPattern; ++i) {
+  std::vector<const Node*> kept;
+  for (const Value value : replacements) kept.push_back(value.node);
+  for (const auto& node : fresh) {
+    for (const Value input : node->inputs) kept.push_back(input.node);
+  }
+  std::erase_if(kept, [&](const Node* node) { return node->id > root.id; });
+  std::ranges::sort(kept);
+
+  std::vector<const Node*> absorbed = {&root};
+  for (size_t i = 0; i < absorbed.size(); ++i) {
     for (const Value input : absorbed[i]->inputs) {
-      if (!input.node->is_constant && !still_read(input) && std::ranges::count(absorbed, input.node) == 0) {
+      if (input.node->is_constant || std::ranges::binary_search(kept, input.node)) continue;
+      if (absorbed.size() < kLargestPattern && std::ranges::count(absorbed, input.node) == 0) {
         absorbed.push_back(input.node);
       }
     }
@@ -26,6 +31,9 @@ Sources absorbed_sources(Node& root, const Values& replacements, std::span<const
   Sources sources;
   for (const Node* node : absorbed) {
     for (const auto& source : node->sources) {
+      // A source that an earlier node still stands for is not passed down the graph with the helpers around it.
+      const auto has_source = [&](const Node* other) { return std::ranges::count(other->sources, source) > 0; };
+      if (node != &root && std::ranges::any_of(kept, has_source)) continue;
       if (std::ranges::count(sources, source) == 0) sources.push_back(source);
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/backend.h"
 #include "ferrule/model.h"
 #include "ir/eval.h"
 
@@ -17,7 +18,7 @@ class Compiler {
   int threads() const;
 
  private:
-  bool is_reference_;
+  std::optional<cpu::Backend> cpu_;  ///< None for the reference back end.
 };
 
 }  // namespace ferrule

@@ -1,0 +1,64 @@
+#include "backends/cpu/backend.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "backends/cpu/kernels.h"
+#include "core/clock.h"
+#include "plan/program.h"
+
+namespace ferrule::cpu {
+
+class Backend::Target final : public plan::Target {
+ public:
+  explicit Target(int threads) : pool_(threads), weights_(pool_) {}
+
+  std::unique_ptr<Executable> compile(const Graph& portable, bool share_weights) {
+    auto graph = std::make_shared<const Graph>(optimize(portable));
+    const std::scoped_lock lock(compiling_);
+    weights_.begin(*graph, share_weights);
+    return plan::compile(std::move(graph), *this);
+  }
+
+  std::unique_ptr<Kernel> kernel_for(const Node& node) override {
+    if (node.op.as<Linear>()) return linear_kernel(node, weights_);
+    for (const auto make : {elementwise_kernel, pool_kernel, matmul_kernel, attention_kernel, softmax_kernel,
+                            layer_norm_kernel, reduce_kernel, gather_kernel}) {
+      if (auto kernel = make(node)) return kernel;
+    }
+    return nullptr;
+  }
+
+  std::unique_ptr<Task> copy(const View& from, const View& to) const override { return copy_task(from, to); }
+  ThreadPool& pool() const override { return pool_; }
+  int64_t strip_bytes() const override { return cache_bytes() / 2; }
+
+ private:
+  mutable ThreadPool pool_;
+  std::mutex compiling_;
+  WeightStore weights_;
+};
+
+Backend::Backend(int threads) : target_(std::make_unique<Target>(threads)) { simd::geometry(); }
+Backend::~Backend() = default;
+
+std::unique_ptr<Executable> Backend::compile(const Graph& graph, bool share_weights) {
+  return target_->compile(graph, share_weights);
+}
+
+int Backend::threads() const { return target_->pool().threads(); }
+
+double peak_flops() {
+  simd::geometry();
+  double best = 0;
+  for (int trial = 0; trial < 20; ++trial) {
+    const double start = now();
+    const double operations = simd::spin(1 << 19);
+    best = std::max(best, operations / (now() - start));
+  }
+  return best;
+}
+
+std::string_view instruction_set() { return simd::geometry().instruction_set; }
+
+}  // namespace ferrule::cpu

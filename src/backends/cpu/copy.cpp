@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/kernels.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using Axis = simd::Repeat;
+using AxisStore = std::array<Axis, 64>;  // No tensor has more axes that are longer than 1.
+
+/// The axes of a copy in the order for `copy_axes`: at least two, with strides in bytes.
+std::span<Axis> arrange(AxisStore& store, int64_t width, std::span<const int64_t> sizes, std::span<const int64_t> from,
+                        std::span<const int64_t> to) {
+  size_t count = 0;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (sizes[axis] != 1) store[count++] = {sizes[axis], from[axis] * width, to[axis] * width};
+  }
+  // Write in order, and merge the axes that then follow on from each other on both sides.
+  const std::span sorted = std::span(store).first(std::exchange(count, 0));
+  std::ranges::sort(sorted, std::greater(), &Axis::to);
+  for (const Axis axis : sorted) {
+    const bool follows =
+        count > 0 && store[count - 1].from == axis.from * axis.count && store[count - 1].to == axis.to * axis.count;
+    const int64_t outer = follows ? store[--count].count : 1;
+    store[count++] = {outer * axis.count, axis.from, axis.to};
+  }
+  if (count == 0) store[count++] = {1, width, width};
+  if (count == 1) store[count++] = std::exchange(store[0], Axis{1, 0, 0});
+  // The last but one is the axis that is adjacent in the source, if the last is not.
+  const std::span axes = std::span(store).first(count);
+  const auto adjacent = std::ranges::find(axes, width, &Axis::from);
+  if (axes.back().from != width && adjacent != axes.end()) std::rotate(adjacent, adjacent + 1, axes.end() - 1);
+  return axes;
+}
+
+void copy_axes(int64_t width, std::span<const Axis> axes, const std::byte* from, std::byte* to) {
+  const Axis& rows = axes[axes.size() - 2];
+  const Axis& columns = axes.back();
+  simd::copy({width, rows.count, rows.from, rows.to, columns.count, columns.from, columns.to},
+             axes.first(axes.size() - 2), from, to);
+}
+
+class CopyTask final : public Task {
+ public:
+  CopyTask(const View& from, const View& to) : width_(static_cast<int64_t>(size_of(from.dtype))) {
+    AxisStore store;
+    const std::span axes = arrange(store, width_, from.shape, from.strides, to.strides);
+    axes_.assign(axes.begin(), axes.end());
+    // Threads cut the outermost axis that is long enough to share evenly.
+    cut_ = std::ranges::max_element(axes, {}, [](const Axis& axis) { return std::min<int64_t>(axis.count, 24); }) -
+           axes.begin();
+    name = "copy";
+    rows = axes[cut_].count;
+    cycles = pass_cycles(from.size());
+  }
+
+  void run(const Frame& frame, Range range, Range /*columns*/) const override {
+    AxisStore axes;
+    std::ranges::copy(axes_, axes.begin());
+    axes[cut_].count = range.size();
+    copy_axes(width_, std::span(axes).first(axes_.size()), frame.operands[0] + range.begin * axes[cut_].from,
+              frame.operands[1] + range.begin * axes[cut_].to);
+  }
+
+ private:
+  int64_t width_;
+  std::vector<Axis> axes_;
+  size_t cut_;
+};
+
+}  // namespace
+
+std::unique_ptr<Task> copy_task(const View& from, const View& to) { return std::make_unique<CopyTask>(from, to); }
+
+void copy_box(size_t width, std::span<const int64_t> sizes, const void* from, std::span<const int64_t> from_strides,
+              void* to, std::span<const int64_t> to_strides) {
+  if (std::ranges::any_of(sizes, [](int64_t size) { return size <= 0; })) return;
+  AxisStore store;
+  const auto bytes = static_cast<int64_t>(width);
+  copy_axes(bytes, arrange(store, bytes, sizes, from_strides, to_strides), static_cast<const std::byte*>(from),
+            static_cast<std::byte*>(to));
+}
+
+Sizes broadcast_strides(const View& view, size_t rank) {
+  Sizes strides(rank);
+  for (size_t i = 1; i <= view.shape.size(); ++i)
+    strides[rank - i] = view.shape.end()[-i] == 1 ? 0 : view.strides.end()[-i];
+  return strides;
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cmath>
+#include <optional>
+
+#include "backends/cpu/simd/kernels.h"
+#include "ops/window.h"
+
+// The operators that only this back end has. Like any composite they have lowerings, by which they are tested.
+namespace ferrule::cpu {
+
+/// A product with constant weights, and what follows it on the same tile: a bias, perhaps a residual of the result's
+/// shape, a clamp, and perhaps an activation. The inputs are x, weights [outputs, inputs / groups, kernel...], the
+/// bias and the residual. With no window it maps the last axis of x, as a matmul or a pointwise convolution does.
+struct Linear {
+  static constexpr std::string_view name = "linear";
+  Type type;
+  std::optional<Window> window;
+  int64_t groups = 1;
+  double low = -HUGE_VAL;
+  double high = HUGE_VAL;
+  std::optional<Op> activation = std::nullopt;
+
+  bool is_depthwise(Value weights) const {
+    return groups > 1 && weights.dim(1) == 1 && weights.dim(0) == groups && window->rank() <= 2;
+  }
+  bool ends_in_sums() const { return low == -HUGE_VAL && high == HUGE_VAL && !activation; }
+
+  Type infer(Builder&, const Values&) const { return type; }
+  Value lower(Builder& b, const Values& in) const;
+  static Dim work(const Node& node);
+  std::string attributes() const;
+};
+
+/// A chain of elementwise operators that runs as one pass over memory.
+struct Chain {
+  struct Link {
+    Op op;
+    std::vector<size_t> operands;  ///< The node's inputs come first, then the result of each link.
+  };
+  static constexpr std::string_view name = "chain";
+  static constexpr size_t kMostInputs = 8;
+  static constexpr size_t kMostLinks = 16;
+  Type type;
+  std::vector<Link> links;
+
+  Type infer(Builder&, const Values&) const { return type; }
+  Value lower(Builder& b, const Values& in) const;
+  Dim work(const Node&) const { return product(type.shape) * std::ssize(links); }
+  std::string attributes() const;
+};
+
+/// The vectorised form of an operator on floats and booleans, if it has one.
+std::optional<simd::Operation> operation_of(const Op& op);
+
+}  // namespace ferrule::cpu

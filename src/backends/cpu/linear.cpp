@@ -1,0 +1,247 @@
+// The four ways to run a `Linear` node. All but the depthwise read the same packed weights, so the way is chosen for
+// each input size.
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/window_task.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// What all the ways share: the weights, and what follows the sums.
+struct Layer {
+  const Linear& op;
+  PackedWeights weights;
+  std::optional<simd::Operation> activation;
+};
+
+/// A layer with its residual's place.
+class BoundLayer {
+ public:
+  BoundLayer(const Layer& layer, std::span<const View> operands, Task& task)
+      : weights(layer.weights), layer_(layer), residual_pitch_(operands.size() > 2 ? *operands[1].pitch() : 0) {
+    task.weight_bytes = weights.bytes();
+    task.overwritable_input = operands.size() > 2 ? 1 : -1;
+    task.cycles = multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(weights.bytes() / kFloat)) +
+                  static_cast<double>(weights.bytes()) / 32;
+  }
+
+  simd::Epilogue epilogue(const Frame& frame, int64_t first_row, int64_t group = 0) const {
+    const float* residual =
+        frame.operands.size() > 2 ? frame.at(1) + first_row * residual_pitch_ + group * weights.outputs : nullptr;
+    return {weights.bias(group),
+            residual,
+            residual_pitch_,
+            static_cast<float>(layer_.op.low),
+            static_cast<float>(layer_.op.high),
+            layer_.activation ? &*layer_.activation : nullptr};
+  }
+
+  const PackedWeights& weights;
+
+ private:
+  const Layer& layer_;
+  int64_t residual_pitch_;
+};
+
+class PointwiseTask final : public RowTask {
+ public:
+  PointwiseTask(const Layer& layer, std::span<const View> operands)
+      : RowTask(operands), layer_(layer, operands, *this) {
+    name = "matmul";
+    columns = layer.weights.outputs;
+    column_grain = simd::geometry().panel;
+  }
+
+  void run(const Frame& frame, Range range, Range channels) const override {
+    const simd::Source a = input(frame, range);
+    const simd::Run run{0, layer_.weights.inputs};
+    simd::multiply({a.data,
+                    a.pitch,
+                    nullptr,
+                    {&run, 1},
+                    layer_.weights.panels(),
+                    0,
+                    output(frame, range),
+                    layer_.epilogue(frame, range.begin),
+                    cache_bytes()},
+                   channels);
+  }
+
+ private:
+  BoundLayer layer_;
+};
+
+/// Sums over the filter's taps as runs of the input. Unless the input is dense and needs no padding, a few lines at a
+/// time are first staged in scratch, which is also where a channels-first picture is turned.
+class DirectTask final : public WindowTask {
+ public:
+  DirectTask(const Layer& layer, std::span<const View> operands, Bindings& sizes)
+      : WindowTask(*layer.op.window, operands, sizes, false), layer_(layer, operands, *this) {
+    name = "conv";
+    if (layer.weights.groups > 1) column_grain = layer.weights.outputs;
+    is_padded_ = std::ranges::any_of(
+        axes_, [](const simd::Axis& axis) { return axis.before > 0 || axis.span(axis.output) > axis.input; });
+    is_staged_ = is_padded_ || !operands[0].is_dense();
+
+    Sizes extents;
+    for (const simd::Axis& axis : axes_) extents.push_back(is_staged_ ? axis.span(axis.output) : axis.input);
+    extents.push_back(in_channels_);
+    product(extents);  // Fails if the padding is too large to count.
+    strides_ = dense_strides(extents);
+    // Large weights are read once for all the lines that are done together, so then those are more.
+    const int64_t budget = std::max(cache_bytes() / 16, std::min(weight_bytes, 4 * cache_bytes()));
+    const int64_t line_bytes = std::max(strides_[0] * axes_[0].stride * kFloat, out_line_ * 32);
+    lines_at_once_ = std::min(ceil_div(budget, line_bytes), axes_[0].output);
+    if (is_staged_) scratch_bytes = checked_mul(axes_[0].span(lines_at_once_) * strides_[0], kFloat);
+
+    Sizes places, place_strides, taps, tap_strides;  // NOLINT(readability-isolate-declaration)
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      places.push_back(i == 0 ? lines_at_once_ : axes_[i].output);
+      place_strides.push_back(axes_[i].stride * strides_[i]);
+      taps.push_back(axes_[i].kernel);
+      tap_strides.push_back(axes_[i].dilation * strides_[i]);
+    }
+    row_starts_ = offsets(places, place_strides);
+    for_each_offset(taps, tap_strides, [&](int64_t offset) {
+      if (runs_.empty() || runs_.back().offset + runs_.back().length != offset) runs_.push_back({offset, 0});
+      runs_.back().length += layer.weights.inputs;
+    });
+  }
+
+ private:
+  void run_lines(const Frame& frame, const float* in, int64_t first_pixel, Range lines, Range channels) const override {
+    const PackedWeights& weights = layer_.weights;
+    const int64_t step = ceil_div(lines.size(), ceil_div(lines.size(), lines_at_once_));
+    for (int64_t line = lines.begin; line < lines.end; line += step) {
+      const int64_t count = std::min(step, lines.end - line);
+      const float* a = is_staged_ ? stage(in, line, count, reinterpret_cast<float*>(frame.scratch))
+                                  : in + axes_[0].start(line) * strides_[0];
+      const int64_t pixel = first_pixel + line * out_line_;
+      float* out = frame.at(frame.operands.size() - 1) + pixel * out_pitch_;
+      for_each_item(channels, weights.outputs, [&](int64_t group, Range outputs) {
+        simd::multiply({a + group * weights.inputs,
+                        0,
+                        row_starts_.data(),
+                        runs_,
+                        weights.panels(group),
+                        0,
+                        {out + group * weights.outputs, out_pitch_, count * out_line_, weights.outputs},
+                        layer_.epilogue(frame, pixel, group),
+                        cache_bytes()},
+                       outputs);
+      });
+    }
+  }
+
+  const float* stage(const float* in, int64_t line, int64_t count, float* staged) const {
+    if (is_padded_) std::fill_n(staged, axes_[0].span(count) * strides_[0], 0.0F);
+    std::array<int64_t, kMaxRank> sizes = {};
+    float* to = staged;
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      const int64_t start = axes_[i].start(i == 0 ? line : 0);
+      const int64_t first = std::max<int64_t>(start, 0);
+      sizes[i] = std::min(start + axes_[i].span(i == 0 ? count : axes_[i].output), axes_[i].input) - first;
+      in += first * in_strides_[i];
+      to += (first - start) * strides_[i];
+    }
+    sizes[axes_.size()] = in_channels_;
+    copy_box(kFloat, std::span(sizes).first(strides_.size()), in, in_strides_, to, strides_);
+    return staged;
+  }
+
+  BoundLayer layer_;
+  bool is_padded_;
+  bool is_staged_;
+  Sizes strides_;  ///< Of what the products read: the staged lines, or the input.
+  int64_t lines_at_once_;
+  Sizes row_starts_;
+  std::vector<simd::Run> runs_;
+};
+
+/// The depthwise and Winograd ways, which differ only in the code that sweeps.
+class SweepTask final : public WindowTask {
+ public:
+  /// With 0 tiles at once, it is depthwise.
+  SweepTask(const Layer& layer, std::span<const View> operands, Bindings& sizes, int64_t tiles_at_once)
+      : WindowTask(*layer.op.window, operands, sizes, true),
+        layer_(layer, operands, *this),
+        tiles_at_once_(tiles_at_once) {
+    padding_.resize(in_channels_);
+    if (tiles_at_once == 0) {
+      name = "depthwise";
+      scratch_bytes = simd::sweep_scratch_bytes(axes_[0], axes_[1]);
+      cycles += pass_cycles(operands[0].size());
+      column_grain = simd::geometry().lanes;
+    } else {
+      name = "winograd";
+      scratch_bytes = simd::winograd_scratch_bytes(in_channels_, tiles_at_once);
+      row_grain *= 4;
+      weight_bytes *= 2;  // Each call transforms them again, which costs about as much as reading them.
+    }
+  }
+
+ private:
+  void run_lines(const Frame& frame, const float* in, int64_t first_pixel, Range lines, Range channels) const override {
+    simd::Sweep work = sweep(frame, in, first_pixel, lines, channels);
+    work.weights = layer_.weights.panels();
+    work.epilogue = layer_.epilogue(frame, first_pixel);
+    tiles_at_once_ == 0 ? simd::depthwise(work) : simd::winograd(work, tiles_at_once_);
+  }
+
+  BoundLayer layer_;
+  int64_t tiles_at_once_;
+};
+
+/// How many tiles Winograd's way should take at once, or 0 if the direct way is quicker.
+int64_t winograd_tiles(const PackedWeights& weights, const View& out) {
+  const auto [name, lanes, panel] = simd::geometry();
+  const int64_t tiles = ceil_div(out.shape[1], 4) * ceil_div(out.shape[2], 4);
+  const int64_t fitting = cache_bytes() * 3 / 4 / (36 * kFloat * (weights.inputs + panel));
+  const int64_t at_once = std::min(tiles, std::clamp<int64_t>(fitting, 28, 64));
+  // In cycles, for one picture.
+  const int64_t in_vectors = ceil_div(weights.inputs, lanes);
+  const int64_t out_vectors = ceil_div(weights.outputs, lanes);
+  const int64_t pairs = weights.inputs * out_vectors;
+  const int64_t winograd =
+      tiles * (22 * pairs + 130 * (in_vectors + out_vectors)) + ceil_div(tiles, at_once) * (70 * pairs + 3000);
+  return 2 * winograd < out.shape[1] * out.shape[2] * 9 * pairs ? at_once : 0;
+}
+
+class LinearKernel final : public Kernel {
+ public:
+  LinearKernel(const Node& node, WeightStore& store)
+      : layer_{*node.op.as<Linear>(), store.pack(node), std::nullopt},
+        is_depthwise_(layer_.op.is_depthwise(node.inputs[1])) {
+    if (layer_.op.activation) layer_.activation = operation_of(*layer_.op.activation);
+    const std::optional<Window>& window = layer_.op.window;
+    suits_winograd_ = window && layer_.op.groups == 1 && layer_.weights.inputs >= 8 && window->kernel == Sizes{3, 3} &&
+                      window->strides == Sizes{1, 1} && window->dilations == Sizes{1, 1};
+  }
+
+  bool reads(size_t input) const override { return input == 0 || input == 3; }
+
+  bool accepts(size_t operand, const View& view) const override {
+    return (operand == 0 && layer_.op.window && !is_depthwise_ && !suits_winograd_) || view.pitch();
+  }
+
+  std::unique_ptr<Task> bind(std::span<const View> operands, Bindings& sizes) const override {
+    if (!layer_.op.window) return std::make_unique<PointwiseTask>(layer_, operands);
+    const int64_t tiles = suits_winograd_ ? winograd_tiles(layer_.weights, operands.back()) : 0;
+    if (is_depthwise_ || tiles > 0) return std::make_unique<SweepTask>(layer_, operands, sizes, tiles);
+    return std::make_unique<DirectTask>(layer_, operands, sizes);
+  }
+
+ private:
+  Layer layer_;
+  bool is_depthwise_;
+  bool suits_winograd_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> linear_kernel(const Node& node, WeightStore& store) {
+  return std::make_unique<LinearKernel>(node, store);
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,132 @@
+#include <algorithm>
+
+#include "backends/cpu/fused.h"
+#include "backends/cpu/fusion.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/normalize.h"
+#include "rewrite/rules.h"
+
+namespace ferrule::cpu {
+namespace {
+
+bool is_packable(Value weights) {
+  return weights.node->is_constant && weights.dtype() == DType::f32 && product(weights.shape()) != 0;
+}
+
+Value zero_bias(Value weights) { return full(weights.builder(), DType::f32, {weights.dim(0)}, 0); }
+
+Value from_conv(Value convolution) {
+  const Conv& op = *convolution.as<Conv>();
+  Values in = convolution.node->inputs;
+  if (in.size() < 3) in.push_back(zero_bias(in[1]));
+  if (!in[2].node->is_constant) return {};
+  Linear linear{convolution.type(), op.window, op.groups};
+  if (op.groups == 1 && op.window == Window::of(Sizes(op.window.rank(), 1), true)) linear.window.reset();
+  if (op.groups > 1 && in[1].dim(1) == 1 && in[1].dim(0) != op.groups && op.window.rank() <= 2) {
+    // Each input channel feeds several outputs: repeat it, and the convolution is depthwise.
+    Shape repeated = in[0].shape();
+    repeated.push_back(floor_div(in[1].dim(0), op.groups));
+    in[0] = flatten(broadcast_to(unsqueeze(in[0], {-1}), repeated), in[0].rank() - 1, in[0].rank() + 1);
+    linear.groups = in[1].dim(0).value();
+  }
+  return convolution.builder().add(linear, in);
+}
+
+Value from_matmul(Value result) {
+  Value weights = result.operand(1);
+  if (product(weights.shape()) != weights.dim(-2) * weights.dim(-1)) return {};
+  weights = transpose_matrices(reshape(weights, {weights.dim(-2), weights.dim(-1)}));
+  const Value x = with_rank(result.operand(0), result.rank());
+  return result.builder().add(Linear{result.type(), std::nullopt}, {x, weights, zero_bias(weights)});
+}
+
+/// A `Linear` node that is being extended, perhaps seen through a reshape.
+class Extension {
+ public:
+  Extension(Value linear, Value seen)
+      : op(*linear.as<Linear>()), in(linear.node->inputs), linear_(linear), seen_(seen) {}
+
+  /// A constant as one number for each output channel, if it is one and no residual has been added yet.
+  Value per_channel(Value constant) const {
+    if (in.size() > 3 || seen_.rank() == 0 || seen_.dim(-1) != linear_.dim(-1)) return {};
+    return as_vector_along(constant, seen_, seen_.rank() - 1);
+  }
+
+  Value build() const { return reshape(linear_.builder().add(op, in), seen_.shape()); }
+
+  Linear op;
+  Values in;
+
+ private:
+  Value linear_;
+  Value seen_;
+};
+
+/// Of two products that are added, the later takes the other as its residual, and so stays next to what feeds it.
+bool prefers_other(Value linear, Value other) {
+  const auto* op = other.as<Linear>();
+  return op != nullptr && other.node->id > linear.node->id && result_of(other).readers <= 1 && op->ends_in_sums() &&
+         other.node->inputs.size() == 3 && !op->is_depthwise(other.operand(1));
+}
+
+}  // namespace
+
+Rules linear_rules() {
+  using namespace patterns;
+  const Pattern weights(is_packable, {});
+  const Pattern convolution = made_by<Conv>({Pattern(), weights});
+  const Pattern multiplied = made_by<MatMul>({Pattern(), weights});
+  const Pattern linear = made_by<Linear>({Pattern()}, [](const Linear& op) { return op.ends_in_sums(); });
+  const Pattern sums = linear | made_by<Reshape>({linear});
+  const Pattern c = any_constant();
+  const Pattern residual;
+  const Pattern activated(
+      [](Value value) {
+        return value.dtype() == DType::f32 && value.node->inputs.size() == 1 && operation_of(value.node->op);
+      },
+      {sums});
+
+  return {
+      {"conv-to-linear", convolution, [=](const Match& m) { return from_conv(m[convolution]); }},
+      {"matmul-to-linear", multiplied, [=](const Match& m) { return from_matmul(m[multiplied]); }},
+      {"scale-into-linear", sums * c,
+       [=](const Match& m) {
+         Extension e(m[linear], m[sums]);
+         const Value scale = e.per_channel(m[c]);
+         if (!scale) return scale;
+         e.in = {e.in[0], e.in[1] * along(scale, e.in[1], 0), e.in[2] * scale};
+         return e.build();
+       }},
+      {"bias-into-linear", sums + c,
+       [=](const Match& m) {
+         Extension e(m[linear], m[sums]);
+         const Value bias = e.per_channel(m[c]);
+         if (!bias) return bias;
+         e.in[2] = e.in[2] + bias;
+         return e.build();
+       }},
+      {"residual-into-linear", sums + residual,
+       [=](const Match& m) {
+         Extension e(m[linear], m[sums]);
+         const bool suits = e.in.size() == 3 && !e.op.is_depthwise(e.in[1]) && m[residual].type() == m[sums].type();
+         if (!suits || m[residual] == m[sums] || prefers_other(m[linear], m[residual])) return Value();
+         e.in.push_back(reshape(m[residual], m[linear].shape()));
+         return e.build();
+       }},
+      {"activation-into-linear", activated,
+       [=](const Match& m) {
+         Extension e(m[linear], m[sums]);
+         const auto* clamp = m[activated].as<Activation>();
+         if (clamp != nullptr && clamp->kind == Activation::Kind::clamp) {
+           std::tie(e.op.low, e.op.high) = std::tuple(clamp->alpha, clamp->beta);
+         } else {
+           e.op.activation = m[activated].node->op;
+         }
+         return e.build();
+       }},
+  };
+}
+
+}  // namespace ferrule::cpu

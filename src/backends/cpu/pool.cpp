@@ -1,0 +1,71 @@
+#include "ops/pool.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "backends/cpu/window_task.h"
+
+namespace ferrule::cpu {
+namespace {
+
+class PoolTask final : public WindowTask {
+ public:
+  PoolTask(const Pool& op, std::span<const View> operands, Bindings& sizes)
+      : WindowTask(op.window, operands, sizes, true), is_max_(op.kind == Pool::Kind::max) {
+    name = "pool";
+    padding_.assign(in_channels_, is_max_ ? -HUGE_VALF : 0);
+    scratch_bytes = simd::sweep_scratch_bytes(axes_[0], axes_[1]);
+    cycles = pass_cycles(operands[1].size()) * static_cast<double>(product(op.window.kernel)) / 2;
+    column_grain = simd::geometry().lanes;
+    Sizes after = sizes(op.window.after);
+    after.insert(after.begin(), 2 - after.size(), 0);
+    for (size_t i = 0; i < 2; ++i) {
+      const simd::Axis& axis = axes_[i];
+      const bool counts_padding = op.kind == Pool::Kind::padded_mean;
+      for (int64_t place = 0; place < axis.output; ++place) {
+        const auto taps_below = [&](int64_t end) {
+          return std::clamp<int64_t>(ceil_div(end - axis.start(place), axis.dilation), 0, axis.kernel);
+        };
+        const int64_t count =
+            counts_padding ? taps_below(axis.input + after[i]) : taps_below(axis.input) - taps_below(0);
+        has_empty_window_ |= count == 0;
+        factors_.push_back(op.kind == Pool::Kind::sum ? 1 : 1 / static_cast<float>(std::max<int64_t>(count, 1)));
+      }
+    }
+  }
+
+ private:
+  void run_lines(const Frame& frame, const float* in, int64_t first_pixel, Range lines, Range channels) const override {
+    simd::Sweep work = sweep(frame, in, first_pixel, lines, channels);
+    work.weights = factors_.data();
+    if (is_max_ && has_empty_window_) work.epilogue.low = std::numeric_limits<float>::lowest();
+    is_max_ ? simd::max_pool(work) : simd::scaled_sum_pool(work);
+  }
+
+  bool is_max_;
+  bool has_empty_window_ = false;
+  std::vector<float> factors_;
+};
+
+class PoolKernel final : public Kernel {
+ public:
+  explicit PoolKernel(const Pool& op) : op_(op) {}
+  bool accepts(size_t /*operand*/, const View& view) const override { return view.pitch().has_value(); }
+  std::unique_ptr<Task> bind(std::span<const View> operands, Bindings& sizes) const override {
+    return std::make_unique<PoolTask>(op_, operands, sizes);
+  }
+
+ private:
+  const Pool& op_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> pool_kernel(const Node& node) {
+  const auto* op = node.op.as<Pool>();
+  if (op == nullptr || node.type().dtype != DType::f32 || op->window.rank() > 2 || !op->window.channels_last)
+    return nullptr;
+  return std::make_unique<PoolKernel>(*op);
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,169 @@
+#pragma once
+
+#include <cmath>
+#include <span>
+#include <variant>
+
+#include "ops/activation.h"
+#include "ops/reduce.h"
+#include "plan/kernel.h"
+
+// The vectorised code, seen from outside. It works on plain pointers, and each function here picks the best build of
+// itself for the processor. Pitches and strides count elements.
+namespace ferrule::cpu::simd {
+
+using plan::Range;
+
+/// The shape of the register tile.
+struct Geometry {
+  std::string_view instruction_set;
+  int64_t lanes;
+  int64_t panel;  ///< The columns of a full panel of packed weights.
+};
+const Geometry& geometry();
+
+/// Does multiply-adds on registers alone, and returns how many operations that was.
+double spin(int64_t rounds);
+
+// Elementwise work.
+
+using Operation = std::variant<Unary, Binary, Select, Activation, Cast>;  // The cast is to booleans.
+
+/// A matrix to read, or with `repeats` a column whose elements each stand for a whole row.
+struct Source {
+  const float* data = nullptr;
+  int64_t pitch = 0;
+  bool repeats = false;
+};
+
+struct Block {
+  float* data;
+  int64_t pitch;
+  int64_t rows;
+  int64_t columns;
+};
+
+/// Applies an operation, with booleans as 0 and 1. Returns false if there is no code for it.
+bool apply(const Operation& operation, const Block& out, const Source* sources);
+
+/// Converts between float32 and booleans or integers, as `Cast` does. Each returns false if there is no code for it.
+bool to_floats(DType type, const std::byte* from, float* to, int64_t count);
+bool from_floats(DType type, const float* from, std::byte* to, int64_t count);
+
+/// What is done to sums on their way to memory, in this order.
+struct Epilogue {
+  const float* bias = nullptr;  ///< Padded to whole vectors.
+  const float* addend = nullptr;
+  int64_t addend_pitch = 0;
+  float low = -HUGE_VALF;
+  float high = HUGE_VALF;
+  const Operation* activation = nullptr;
+};
+
+// Matrix products.
+
+/// Adjacent elements of a row of A, which meet the next rows of B.
+struct Run {
+  int64_t offset;
+  int64_t length;
+};
+
+/// C = A·B. A row of A is a list of runs from a starting point, so a convolution's taps need no copy.
+struct Product {
+  const float* a;
+  int64_t a_pitch;
+  const int64_t* row_starts;  ///< If set, these stand in for multiples of the pitch.
+  std::span<const Run> runs;
+  /// Panels [depth][panel], the last one only as many vectors wide as it must be; or rows `b_pitch` apart, if that is
+  /// not 0, which must be whole vectors long.
+  const float* b;
+  int64_t b_pitch;
+  Block c;
+  Epilogue epilogue;
+  int64_t cache_bytes;
+};
+
+/// Computes some columns, starting on a panel.
+void multiply(const Product& product, Range columns);
+
+/// out[i] = the dot product of `vector` and row i, for each of `rows`.
+void dot_rows(const float* vector, const float* matrix, int64_t pitch, int64_t rows, int64_t depth, float* out);
+
+// Windows that slide over channels-last pictures.
+
+struct Axis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t before = 0;
+
+  int64_t start(int64_t place) const { return place * stride - before; }
+  /// The elements, padding included, that this many neighbouring places cover.
+  int64_t span(int64_t places) const { return (places - 1) * stride + (kernel - 1) * dilation + 1; }
+};
+
+/// One picture and some rows of its result. Pitches are from pixel to pixel.
+struct Sweep {
+  Axis y;
+  Axis x;
+  const float* in;
+  int64_t in_pitch;
+  int64_t in_channels;
+  const float* padding;  ///< A pixel that stands for all those outside.
+  const float* weights;
+  float* out;
+  int64_t out_pitch;
+  int64_t out_channels;
+  Epilogue epilogue;
+  Range rows;
+  Range channels;
+  std::byte* scratch;
+};
+
+/// Weights are [taps][channels padded to whole vectors].
+void depthwise(const Sweep& sweep);
+void max_pool(const Sweep& sweep);
+/// The "weights" are a factor for each output row, then one for each output column.
+void scaled_sum_pool(const Sweep& sweep);
+int64_t sweep_scratch_bytes(const Axis& y, const Axis& x);
+
+/// A 3x3 convolution with strides of 1, by Winograd's F(4,3), from the same packed weights as `multiply` would use.
+void winograd(const Sweep& sweep, int64_t tiles_at_once);
+int64_t winograd_scratch_bytes(int64_t in_channels, int64_t tiles_at_once);
+
+// Work along rows and columns.
+
+/// out = softmax(scale · in + bias), for each row. The bias may be null.
+struct Softmaxing {
+  float scale = 1;
+  Source bias = {};
+  bool logarithm = false;
+  bool zero_nan_rows = false;
+};
+void softmax(const Source& in, const Block& out, const Softmaxing& options);
+
+void layer_norm(const Source& in, const Block& out, const float* scale, const float* offset, float epsilon,
+                bool centered);
+
+/// Reduces each row of a matrix to one number, or each column.
+void reduce_rows(Reduce::Kind kind, const Block& in, float* out);
+void reduce_columns(Reduce::Kind kind, const Block& in, float* out);
+
+// Movement.
+
+/// A rectangle of elements to copy. Strides are in bytes here.
+struct Plane {
+  int64_t width;  ///< Of an element.
+  int64_t rows, from_row, to_row;
+  int64_t columns, from_column, to_column;
+};
+
+/// A further axis of a copy, outside the plane.
+struct Repeat {
+  int64_t count, from, to;
+};
+void copy(const Plane& plane, std::span<const Repeat> repeats, const std::byte* from, std::byte* to);
+
+}  // namespace ferrule::cpu::simd

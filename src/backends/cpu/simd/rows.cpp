@@ -1,0 +1,191 @@
+// Reductions, and the operators that normalise each row by one.
+#include <algorithm>
+#include <numbers>
+
+#include "backends/cpu/simd/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/rows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+// Long sums are made of sums of this many terms, which keeps their rounding error small.
+constexpr int64_t kTermsAtOnce = 256;
+
+/// Folds `term(index, access)` over a row, in four independent chains. The result is still spread over the lanes.
+template <class Term, class Combine>
+HWY_INLINE Vec fold_row(int64_t count, Vec identity, const Term& term, const Combine& combine) {
+  Vec total = identity;
+  int64_t i = 0;
+  while (i + 4 * kLanes <= count) {
+    Vec chains[4] = {identity, identity, identity, identity};
+    for (const int64_t end = std::min(count, i + 4 * kLanes * kTermsAtOnce); i + 4 * kLanes <= end; i += 4 * kLanes) {
+      FERRULE_UNROLL
+      for (int j = 0; j < 4; ++j) chains[j] = combine(chains[j], term(i + j * kLanes, Whole()));
+    }
+    total = combine(total, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));
+  }
+  for_each_vector({i, count}, [&](int64_t j, auto at)
+                                  FERRULE_LAMBDA { total = combine(total, at.or_else(term(j, at), identity)); });
+  return total;
+}
+
+constexpr auto kAdd = [](Vec x, Vec y) FERRULE_LAMBDA { return x + y; };
+
+template <class Term>
+HWY_INLINE Vec sum_row(int64_t count, const Term& term) {
+  return hn::SumOfLanes(kFloats, fold_row(count, zero(), term, kAdd));
+}
+
+/// Calls `visit(identity, combine)`.
+template <class Visit>
+HWY_INLINE void visit_reduction(Reduce::Kind kind, const Visit& visit) {
+  switch (kind) {
+    case Reduce::Kind::min: return visit(HUGE_VALF, [](Vec x, Vec y) FERRULE_LAMBDA { return minimum(y, x); });
+    case Reduce::Kind::max: return visit(-HUGE_VALF, [](Vec x, Vec y) FERRULE_LAMBDA { return maximum(y, x); });
+    case Reduce::Kind::product: return visit(1.0F, [](Vec x, Vec y) FERRULE_LAMBDA { return x * y; });
+    default: return visit(0.0F, kAdd);
+  }
+}
+
+}  // namespace
+
+void softmax(const Source& in, const Block& out, const Softmaxing& options) {
+  // Each pass covers several rows, whose long chains of dependent steps can then overlap.
+  constexpr int64_t kRowsAtOnce = 8;
+  const int64_t count = out.columns;
+  const Vec scale = splat(options.scale);
+  for (int64_t first = 0; first < out.rows; first += kRowsAtOnce) {
+    const int64_t rows = std::min(kRowsAtOnce, out.rows - first);
+    Vec highest[kRowsAtOnce];
+    Vec totals[kRowsAtOnce];
+    for (int64_t r = 0; r < rows; ++r) {
+      const float* x = in.data + (first + r) * in.pitch;
+      const float* bias = options.bias.data != nullptr ? options.bias.data + (first + r) * options.bias.pitch : nullptr;
+      float* y = out.data + (first + r) * out.pitch;
+      const auto score = [&, repeats = options.bias.repeats](int64_t i, auto at) FERRULE_LAMBDA {
+        Vec value = at.load(x + i) * scale;
+        if (bias != nullptr) value += repeats ? splat(*bias) : at.load(bias + i);
+        at.store(value, y + i);
+        return value;
+      };
+      // A NaN may be lost here, but it comes back in the sum.
+      highest[r] = hn::MaxOfLanes(kFloats, fold_row(count, splat(-HUGE_VALF), score,
+                                                    [](Vec a, Vec b) FERRULE_LAMBDA { return hn::Max(a, b); }));
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+      float* y = out.data + (first + r) * out.pitch;
+      totals[r] =
+          sum_row(count, [&, shift = highest[r], keeps = !options.logarithm](int64_t i, auto at) FERRULE_LAMBDA {
+            const Vec power =
+                bounded_exp2(at_least(splat(-250), (at.load(y + i) - shift) * splat(std::numbers::log2e_v<float>)));
+            if (keeps) at.store(power, y + i);
+            return power;
+          });
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+      float* y = out.data + (first + r) * out.pitch;
+      if (options.zero_nan_rows && std::isnan(hn::GetLane(totals[r]))) {
+        std::fill_n(y, count, 0.0F);
+      } else if (options.logarithm) {
+        const Vec excess = log(totals[r]);
+        for_each_vector({0, count}, [&](int64_t i, auto at)
+                                        FERRULE_LAMBDA { at.store(at.load(y + i) - highest[r] - excess, y + i); });
+      } else {
+        const Vec factor = splat(1) / totals[r];
+        for_each_vector({0, count},
+                        [&](int64_t i, auto at) FERRULE_LAMBDA { at.store(at.load(y + i) * factor, y + i); });
+      }
+    }
+  }
+}
+
+void layer_norm(const Source& in, const Block& out, const float* scale, const float* offset, float epsilon,
+                bool centered) {
+  constexpr int64_t kRowsAtOnce = 4;
+  const int64_t count = out.columns;
+  const Vec share = splat(1.0F / static_cast<float>(count));
+  for (int64_t first = 0; first < out.rows; first += kRowsAtOnce) {
+    const int64_t rows = std::min(kRowsAtOnce, out.rows - first);
+    const auto input = [&](int64_t r) { return in.data + (first + r) * in.pitch; };
+    Vec means[kRowsAtOnce];
+    Vec factors[kRowsAtOnce];
+    for (int64_t r = 0; r < rows; ++r) {
+      const auto element = [x = input(r)](int64_t i, auto at) FERRULE_LAMBDA { return at.load(x + i); };
+      means[r] = centered ? sum_row(count, element) * share : zero();
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+      const Vec squares = sum_row(count, [x = input(r), mean = means[r]](int64_t i, auto at) FERRULE_LAMBDA {
+        const Vec deviation = at.load(x + i) - mean;
+        return deviation * deviation;
+      });
+      factors[r] = splat(1 / std::sqrt(hn::GetLane(squares * share) + epsilon));
+    }
+    for (int64_t r = 0; r < rows; ++r) {
+      float* y = out.data + (first + r) * out.pitch;
+      for_each_vector(
+          {0, count}, [&, x = input(r), mean = means[r], factor = factors[r]](int64_t i, auto at) FERRULE_LAMBDA {
+            at.store(hn::MulAdd((at.load(x + i) - mean) * factor, at.load(scale + i), at.load(offset + i)), y + i);
+          });
+    }
+  }
+}
+
+void reduce_rows(Reduce::Kind kind, const Block& in, float* out) {
+  const float divisor = kind == Reduce::Kind::mean ? static_cast<float>(in.columns) : 1;
+  visit_reduction(kind, [&](float identity, auto combine) FERRULE_LAMBDA {
+    for (int64_t row = 0; row < in.rows; ++row) {
+      const auto element = [x = in.data + row * in.pitch](int64_t i, auto at) FERRULE_LAMBDA { return at.load(x + i); };
+      Vec total = fold_row(in.columns, splat(identity), element, combine);
+      FERRULE_UNROLL
+      for (int64_t lanes = kLanes; lanes > 1; lanes /= 2) {
+        total = combine(hn::ConcatEven(kFloats, total, total), hn::ConcatOdd(kFloats, total, total));
+      }
+      out[row] = hn::GetLane(total) / divisor;
+    }
+  });
+}
+
+void reduce_columns(Reduce::Kind kind, const Block& in, float* out) {
+  // Few enough rows that a pass over them reads memory in order, and enough that `out` is seldom touched.
+  const int64_t rows_at_once = std::clamp<int64_t>(in.rows / kTermsAtOnce, 32, 4 * kTermsAtOnce);
+  const Vec divisor = splat(kind == Reduce::Kind::mean ? static_cast<float>(in.rows) : 1);
+  visit_reduction(kind, [&, in](float identity, auto combine) FERRULE_LAMBDA {
+    for (int64_t first = 0; first < in.rows; first += rows_at_once) {
+      const int64_t rows = std::min(rows_at_once, in.rows - first);
+      for_each_vector({0, in.columns}, [&](int64_t i, auto at) FERRULE_LAMBDA {
+        const float* x = in.data + first * in.pitch + i;
+        Vec even = splat(identity);
+        Vec odd = rows % 2 == 1 ? at.load(x + (rows - 1) * in.pitch) : even;
+        for (int64_t pairs = rows / 2; pairs > 0; --pairs, x += 2 * in.pitch) {
+          even = combine(even, at.load(x));
+          odd = combine(odd, at.load(x + in.pitch));
+        }
+        const Vec total = first > 0 ? combine(at.load(out + i), combine(even, odd)) : combine(even, odd);
+        at.store(first + rows == in.rows ? total / divisor : total, out + i);
+      });
+    }
+  });
+}
+
+}  // namespace ferrule::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ferrule::cpu::simd {
+
+FERRULE_DISPATCH(void, softmax, (const Source& in, const Block& out, const Softmaxing& options), (in, out, options))
+FERRULE_DISPATCH(void, layer_norm,
+                 (const Source& in, const Block& out, const float* scale, const float* offset, float epsilon,
+                  bool centered),
+                 (in, out, scale, offset, epsilon, centered))
+FERRULE_DISPATCH(void, reduce_rows, (Reduce::Kind kind, const Block& in, float* out), (kind, in, out))
+FERRULE_DISPATCH(void, reduce_columns, (Reduce::Kind kind, const Block& in, float* out), (kind, in, out))
+
+}  // namespace ferrule::cpu::simd
+#endif

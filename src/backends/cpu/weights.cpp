@@ -1,0 +1,192 @@
+#include "backends/cpu/weights.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/kernels.h"
+#include "core/bytes.h"
+#include "core/elements.h"
+#include "core/memory.h"
+#include "ir/interpreter.h"
+#include "ir/rewriter.h"
+#include "ops/movement.h"
+#include "plan/layout.h"
+
+namespace ferrule::cpu {
+namespace {
+
+// A file's pages are mapped in and dropped again in pieces of about this size, so that they add little to the peak.
+constexpr int64_t kPieceBytes = 1 << 20;
+
+/// Weights as they lie in the file, with the transposes and scales on top of them left for the packing to do.
+struct Stored {
+  Tensor tensor;
+  Sizes strides;               ///< Of [outputs, inputs, taps].
+  std::vector<double> scales;  ///< For each output, if any.
+};
+
+std::pair<Tensor, plan::Layout> locate(Value value) {
+  if (value.as<Reshape>()) return locate(value.operand(0));
+  if (const auto* op = value.as<Transpose>()) {
+    auto [tensor, inner] = locate(value.operand(0));
+    const Sizes strides = permute(dense_strides(to_sizes(value.operand(0).shape())), op->permutation);
+    if (auto layout = compose(inner, {0, to_sizes(value.shape()), strides}))
+      return {std::move(tensor), std::move(*layout)};
+  }
+  Tensor tensor = evaluate(value);
+  const int64_t count = tensor.size();
+  return {std::move(tensor), plan::Layout::dense(count)};
+}
+
+Stored read_weights(Value weights) {
+  const Sizes shape = {weights.dim(0).value(), weights.dim(1).value(),
+                       product(std::span(weights.shape()).subspan(2)).value()};
+  Shape column(weights.rank(), 1);
+  column[0] = shape[0];
+  Stored stored;
+  while (weights.as<Binary>() && weights.as<Binary>()->kind == Binary::Kind::mul &&
+         weights.operand(1).shape() == column && weights.operand(0).type() == weights.type()) {
+    const std::vector<double> factors = widen<double>(evaluate(weights.operand(1)));
+    stored.scales.resize(factors.size(), 1);
+    std::ranges::transform(stored.scales, factors, stored.scales.begin(), std::multiplies());
+    weights = weights.operand(0);
+  }
+  const auto [tensor, layout] = locate(weights);
+  const std::optional<Sizes> strides = strides_for(layout, shape);
+  stored.tensor = strides ? tensor : evaluate(weights);
+  stored.strides = strides.value_or(dense_strides(shape));
+  return stored;
+}
+
+PackedWeights describe(const Node& node) {
+  const Linear& op = *node.op.as<Linear>();
+  const Sizes shape = to_sizes(node.inputs[1].shape());
+  const int64_t groups = op.is_depthwise(node.inputs[1]) ? 1 : op.groups;
+  return {nullptr, groups, shape[0] / groups, shape[1], product(std::span(shape).subspan(2))};
+}
+
+/// Packs some outputs' weights for some inputs into the panel that starts at `panel`, which is already zero.
+void pack_piece(const Stored& stored, const PackedWeights& packed, Range outputs, Range inputs, float* panel) {
+  const int64_t width = round_up(outputs.size(), simd::geometry().lanes);
+  const Sizes& strides = stored.strides;
+  const float* from = stored.tensor.elements<float>().data() + outputs.begin * strides[0] + inputs.begin * strides[1];
+  panel += inputs.begin * width;
+  const std::array to_strides = {int64_t{1}, width, packed.inputs * width};
+  if (packed.taps > 1 && strides[2] == 1 && strides[1] == packed.taps && packed.taps * width <= 4096) {
+    // A few taps are too short to transpose well, so they go together with their channels, and are sorted out after.
+    alignas(kAlignment) std::array<float, 8192> turned;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    const std::array turned_strides = {int64_t{1}, packed.taps * width, width};
+    const int64_t stretch = std::ssize(turned) / (packed.taps * width);
+    for (int64_t i = 0; i < inputs.size(); i += stretch) {
+      const std::array sizes = {outputs.size(), std::min(stretch, inputs.size() - i), packed.taps};
+      copy_box(kFloat, sizes, from + i * strides[1], strides, turned.data(), turned_strides);
+      copy_box(kFloat, sizes, turned.data(), turned_strides, panel + i * width, to_strides);
+    }
+  } else {
+    copy_box(kFloat, std::array{outputs.size(), inputs.size(), packed.taps}, from, strides, panel, to_strides);
+  }
+  if (stored.scales.empty()) return;
+  const std::vector<float> scales(stored.scales.begin() + outputs.begin, stored.scales.begin() + outputs.end);
+  for (int64_t tap = 0; tap < packed.taps; ++tap) {
+    const simd::Block block{panel + tap * to_strides[2], width, inputs.size(), outputs.size()};
+    simd::apply(Binary{Binary::Kind::mul}, block,
+                std::array<simd::Source, 2>{{{block.data, width}, {scales.data()}}}.data());
+  }
+}
+
+void fill(const Stored& stored, const PackedWeights& packed, int64_t panel, float* data, ThreadPool& pool) {
+  const int64_t panels_in_group = ceil_div(packed.outputs, panel);
+  const int64_t panels = packed.groups * panels_in_group;
+  // Pieces are cut along whichever axis is outermost in the file.
+  const bool by_inputs = stored.strides[1] > stored.strides[0] && stored.strides[1] > stored.strides[2];
+  const int64_t length = by_inputs ? packed.inputs : panels;
+  const auto bytes = static_cast<int64_t>(stored.tensor.bytes());
+  const int64_t pieces = std::min(ceil_div(bytes, kPieceBytes), length);
+  pool.run(static_cast<int>(pieces), [&](int piece, int /*thread*/) {
+    const Range cut{length * piece / pieces, length * (piece + 1) / pieces};
+    const std::byte* source = stored.tensor.data() + bytes / length * cut.begin;
+    prefault(source, bytes / length * cut.size());
+    for (int64_t i = by_inputs ? 0 : cut.begin; i < (by_inputs ? panels : cut.end); ++i) {
+      const int64_t group = i / panels_in_group;
+      const int64_t first = i % panels_in_group * panel;
+      const int64_t base = group * packed.outputs;
+      pack_piece(stored, packed, {base + first, base + std::min(first + panel, packed.outputs)},
+                 by_inputs ? cut : Range{0, packed.inputs},
+                 data + group * packed.group_size() + packed.padded_outputs() + first * packed.taps * packed.inputs);
+    }
+    release(source, bytes / length * cut.size());
+  });
+  release(stored.tensor.data(), bytes);
+}
+
+std::pair<uint64_t, uint64_t> fingerprint(const Stored& stored, const Tensor& bias, const PackedWeights& packed,
+                                          int64_t panel) {
+  XXH3_state_t state;
+  XXH3_128bits_reset(&state);
+  const auto add = [&](const auto& list) { XXH3_128bits_update(&state, list.data(), list.size() * sizeof list[0]); };
+  add(std::array{packed.groups, packed.outputs, packed.inputs, packed.taps, panel});
+  add(stored.strides);
+  add(stored.scales);
+  add(bias.elements<float>());
+  add(stored.tensor.elements<float>());
+  const XXH128_hash_t hash = XXH3_128bits_digest(&state);
+  return {hash.low64, hash.high64};
+}
+
+}  // namespace
+
+void pack_panels(const Matrix& matrix, float* packed) {
+  const auto [name, lanes, panel] = simd::geometry();
+  for (int64_t first = 0; first < matrix.columns; first += panel, packed += matrix.rows * panel) {
+    const int64_t columns = std::min(panel, matrix.columns - first);
+    const int64_t width = round_up(columns, lanes);
+    if (width != columns) std::fill_n(packed, matrix.rows * width, 0.0F);
+    copy_box(kFloat, std::array{matrix.rows, columns}, matrix.data + first * matrix.column_stride,
+             std::array{matrix.row_stride, matrix.column_stride}, packed, std::array{width, int64_t{1}});
+  }
+}
+
+int64_t PackedWeights::padded_outputs() const { return round_up(outputs, simd::geometry().lanes); }
+
+void WeightStore::begin(const Graph& graph, bool share) {
+  share_ = share;
+  std::erase_if(by_content_, [](const auto& entry) { return entry.second.expired(); });
+  block_ = nullptr;
+  used_ = expected_ = 0;
+  all_nodes(graph, [&](const Node& node) {
+    if (node.op.as<Linear>()) expected_ = checked_add(expected_, static_cast<int64_t>(aligned(describe(node).bytes())));
+    return true;
+  });
+}
+
+std::shared_ptr<float> WeightStore::take(int64_t bytes) {
+  if (!block_) block_ = allocate_pages(expected_);
+  return {block_, reinterpret_cast<float*>(block_.get() + std::exchange(used_, used_ + aligned(bytes)))};
+}
+
+PackedWeights WeightStore::pack(const Node& linear) {
+  PackedWeights packed = describe(linear);
+  const Stored stored = read_weights(linear.inputs[1]);
+  const Tensor bias = evaluate(linear.inputs[2]);
+  const int64_t panel =
+      linear.op.as<Linear>()->is_depthwise(linear.inputs[1]) ? packed.outputs : simd::geometry().panel;
+  std::weak_ptr<const float>* shared = share_ ? &by_content_[fingerprint(stored, bias, packed, panel)] : nullptr;
+  if (shared != nullptr) packed.data = shared->lock();
+  if (packed.data) {
+    if (!block_) expected_ -= static_cast<int64_t>(aligned(packed.bytes()));
+    release(stored.tensor.data(), stored.tensor.bytes());
+    return packed;
+  }
+  const std::shared_ptr<float> data = take(packed.bytes());
+  copy_box(kFloat, std::array{packed.groups, packed.outputs}, bias.data(), std::array{packed.outputs, int64_t{1}},
+           data.get(), std::array{packed.group_size(), int64_t{1}});
+  fill(stored, packed, panel, data.get(), pool_);
+  packed.data = data;
+  if (shared != nullptr) *shared = data;
+  return packed;
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "core/thread_pool.h"
+#include "ir/graph.h"
+
+namespace ferrule::cpu {
+
+/// A matrix of floats with any strides.
+struct Matrix {
+  const float* data;
+  int64_t rows, row_stride;
+  int64_t columns, column_stride;
+
+  Matrix transposed() const { return {data, columns, column_stride, rows, row_stride}; }
+};
+
+/// Lays a matrix out as the panels that `simd::multiply` reads.
+void pack_panels(const Matrix& matrix, float* packed);
+
+/// The weights of a `Linear` node as its kernel reads them: for each group, the bias and then panels whose depth runs
+/// over taps and, within each, input channels. Depthwise weights are one group with a single, wide panel.
+struct PackedWeights {
+  std::shared_ptr<const float> data;
+  int64_t groups;
+  int64_t outputs;  ///< For each group, like the inputs.
+  int64_t inputs;
+  int64_t taps;
+
+  int64_t padded_outputs() const;
+  int64_t group_size() const { return padded_outputs() * (1 + taps * inputs); }
+  int64_t bytes() const { return groups * group_size() * static_cast<int64_t>(sizeof(float)); }
+  const float* bias(int64_t group = 0) const { return data.get() + group * group_size(); }
+  const float* panels(int64_t group = 0) const { return bias(group) + padded_outputs(); }
+};
+
+/// Packs weights one after another in the order of their use, so that prefetching runs on from one layer to the next.
+class WeightStore {
+ public:
+  explicit WeightStore(ThreadPool& pool) : pool_(pool) {}
+
+  /// Makes ready to pack a graph's weights. With `share`, those that were packed so before are used again.
+  void begin(const Graph& graph, bool share);
+
+  PackedWeights pack(const Node& linear);
+
+ private:
+  std::shared_ptr<float> take(int64_t bytes);
+
+  ThreadPool& pool_;
+  bool share_ = false;
+  std::map<std::pair<uint64_t, uint64_t>, std::weak_ptr<const float>> by_content_;
+  std::shared_ptr<std::byte> block_;
+  int64_t used_ = 0;
+  int64_t expected_ = 0;  ///< What the graph's weights take in all.
+};
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,99 @@
+#include <array>
+#include <cstring>
+#include <exception>
+#include <mutex>
+
+#include "core/clock.h"
+#include "plan/plan.h"
+
+namespace ferrule::plan {
+namespace {
+
+class Execution {
+ public:
+  Execution(const Plan& plan, std::span<const Tensor> slots, std::byte* arena, Context& context)
+      : plan_(plan), slots_(slots), arena_(arena), context_(context) {}
+
+  void run(const Group& group, ThreadPool& pool) {
+    const double start = context_.profile != nullptr ? now() : 0;
+    if (context_.profile != nullptr) busy_.assign(group.last - group.first + 1, 0);
+    if (group.parts.size() == 1) {
+      run_part(group, 0, 0);
+    } else {
+      pool.run(static_cast<int>(group.parts.size()), [&](int part, int thread) {
+        try {
+          run_part(group, part, thread);
+        } catch (...) {
+          const std::scoped_lock lock(mutex_);
+          error_ = std::current_exception();
+        }
+      });
+      if (error_) std::rethrow_exception(error_);
+    }
+    if (context_.profile != nullptr) report(group, start, now() - start);
+  }
+
+ private:
+  static constexpr size_t kUsualOperands = 16;
+
+  void run_part(const Group& group, int part, int thread) {
+    std::byte* own = arena_ + thread * plan_.thread_bytes;
+    std::array<std::byte*, kUsualOperands> usual;           // NOLINT(cppcoreguidelines-pro-type-member-init)
+    std::array<std::byte*, kMostGroupedSteps> strips = {};  // Where row 0 would be, if the strip went back that far.
+    std::vector<std::byte*> many;
+    for (const Call& call : group.parts[part]) {
+      const Step& step = plan_.steps[call.step];
+      const size_t stage = call.step - group.first;
+      if (step.operands.size() > kUsualOperands) many.resize(step.operands.size());
+      const std::span addresses(many.empty() ? usual.data() : many.data(), step.operands.size());
+      for (size_t i = 0; i < addresses.size(); ++i) {
+        const Buffer& buffer = plan_.buffers[step.operands[i].buffer];
+        addresses[i] = (buffer.slot ? slots_[*buffer.slot].data() : arena_ + buffer.offset) + step.operands[i].offset;
+      }
+      if (call.step > group.first) addresses[step.task->streamed_input] = strips[stage - 1];
+      if (call.step < group.last) {
+        std::byte* strip = own + plan_.buffers[step.operands.back().buffer].offset;
+        const int64_t row = step.views.back().columns() * static_cast<int64_t>(size_of(step.views.back().dtype));
+        if (call.dropped > 0) std::memmove(strip, strip + call.dropped * row, call.kept * row);
+        addresses.back() = strips[stage] = strip - call.first_held * row;
+      }
+      const bool is_timed = context_.profile != nullptr && part == 0;
+      if (is_timed) busy_[stage] -= now();
+      step.task->run({addresses, own, context_}, call.rows, call.columns);
+      if (is_timed) busy_[stage] += now();
+    }
+  }
+
+  /// A group's time is shared among its steps as it was in its first part.
+  void report(const Group& group, double start, double seconds) {
+    double total = 1e-12;
+    for (const double busy : busy_) total += busy;
+    for (size_t i = group.first; i <= group.last; ++i) {
+      const Step& step = plan_.steps[i];
+      StepTime time{std::string(step.task->name), step.node->sources, start, seconds * busy_[i - group.first] / total};
+      if (group.last > group.first) time.kernel += " (strips)";
+      if (!step.moves_only) time.work = static_cast<double>(context_.sizes(step.node->op->work(*step.node)));
+      time.bytes = static_cast<double>(step.task->weight_bytes);
+      for (const View& view : step.views) time.bytes += static_cast<double>(view.bytes());
+      start += time.seconds;
+      context_.profile->push_back(std::move(time));
+    }
+  }
+
+  const Plan& plan_;
+  std::span<const Tensor> slots_;
+  std::byte* arena_;
+  Context& context_;
+  std::vector<double> busy_;
+  std::mutex mutex_;
+  std::exception_ptr error_;
+};
+
+}  // namespace
+
+void execute(const Plan& plan, std::span<const Tensor> slots, std::byte* arena, ThreadPool& pool, Context& context) {
+  Execution execution(plan, slots, arena, context);
+  for (const Group& group : plan.groups) execution.run(group, pool);
+}
+
+}  // namespace ferrule::plan

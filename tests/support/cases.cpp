@@ -1,0 +1,274 @@
+#include "support/cases.h"
+
+#include <cmath>
+
+#include "ops/activation.h"
+#include "ops/attention.h"
+#include "ops/conv.h"
+#include "ops/gather.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/normalize.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/softmax.h"
+
+namespace ferrule::testing {
+namespace {
+
+using Kind = Activation::Kind;
+
+struct Cases {
+  std::vector<Case> list;
+
+  void add(std::string name, Tensors inputs, const std::function<Value(const Values&)>& build) {
+    for (const Tensor& input : inputs) name += " " + to_string(type_of(input));
+    list.push_back({std::move(name), std::move(inputs), [build](const Values& in) { return Values{build(in)}; }});
+  }
+};
+
+Value hard_swish(Value x) { return activate(x, {Kind::hard_swish, 1.0 / 6, 0.5}); }
+
+void add_elementwise(Cases& cases) {
+  const double nan = std::nan("");
+  const Tensor specials = tensor({9}, {nan, HUGE_VAL, -HUGE_VAL, 0, -0.0, 200, -200, 0.5, -1.5});
+  for (int kind = 0; kind <= static_cast<int>(Unary::Kind::is_inf); ++kind) {
+    const auto apply = [kind](const Values& in) { return unary(static_cast<Unary::Kind>(kind), in[0]); };
+    if (static_cast<Unary::Kind>(kind) == Unary::Kind::bit_not) continue;
+    const std::string name = Unary{static_cast<Unary::Kind>(kind)}.attributes();
+    for (const Tensor& x : {uniform({3, 37}, -6, 6), uniform({17}, -1e-3, 1e-3), uniform({20}, -30, -20), specials})
+      cases.add(name, {x}, apply);
+  }
+  for (const Activation& op :
+       {Activation{Kind::clamp, -1, 2}, Activation{Kind::leaky_relu, 0.1}, Activation{Kind::hard_sigmoid, 0.2, 0.5},
+        Activation{Kind::hard_swish, 1.0 / 6, 0.5}, Activation{Kind::swish, 1.702}, Activation{Kind::gelu},
+        Activation{Kind::gelu_tanh}, Activation{Kind::elu, 1.5}, Activation{Kind::softplus}}) {
+    for (const Tensor& x :
+         {uniform({3, 37}, -6, 6), uniform({17}, -1e-3, 1e-3), tensor({4}, {nan, HUGE_VAL, 200, -200})}) {
+      cases.add(op.attributes(), {x}, [op](const Values& in) { return activate(in[0], op); });
+    }
+  }
+  using enum Binary::Kind;
+  for (const Binary::Kind kind : {add, sub, mul, div, min, max, equal, less, less_equal}) {
+    const auto apply = [kind](const Values& in) { return binary(kind, in[0], in[1]); };
+    cases.add(Binary{kind}.attributes(), {specials.reshaped({9, 1}), specials}, apply);
+    for (const Sizes& other : {Sizes{}, Sizes{33}, Sizes{5, 1}, Sizes{2, 1, 33}, Sizes{3, 1, 1, 1}}) {
+      cases.add(Binary{kind}.attributes(), {uniform({2, 5, 33}), uniform(other)}, apply);
+    }
+  }
+  for (const Sizes& shape : {Sizes{1}, Sizes{5000}, Sizes{70, 3}, Sizes{3, 1500}, Sizes{700, 300}}) {
+    cases.add("chain", {uniform(shape), uniform({shape.back()})}, [](const Values& in) {
+      const Value shared = tanh(in[0] * in[1]);
+      return where(is_less(shared, 0) & ~is_less(in[1], -0.5), shared * shared, exp(shared) - in[0]);
+    });
+  }
+  for (const DType type :
+       {DType::boolean, DType::u8, DType::i8, DType::i16, DType::i32, DType::i64, DType::f16, DType::bf16}) {
+    cases.add("cast from", {uniform({5, 19}, 0, 100, type)},
+              [](const Values& in) { return cast(in[0], DType::f32) * 0.3; });
+    for (const Tensor& x : {uniform({5, 19}, -300, 300), specials}) {
+      cases.add(fmt::format("cast to {}", type), {x}, [type](const Values& in) { return cast(in[0] * 2, type); });
+    }
+  }
+}
+
+void add_rows(Cases& cases) {
+  for (const int64_t n : {1, 2, 15, 16, 17, 64, 197, 1025}) {
+    cases.add("softmax", {uniform({11, n}, -90, 90)}, [](const Values& in) { return softmax(in[0], 1); });
+    cases.add("log_softmax", {uniform({2, n, 5}, -90, 90)}, [](const Values& in) { return log_softmax(in[0], 1); });
+    for (const bool centered : {true, false}) {
+      cases.add("layer_norm", {uniform({7, n}, 1, 3), uniform({n}), uniform({n})},
+                [centered](const Values& in) { return layer_norm(in[0], -1, in[1], in[2], {1e-5, centered}); });
+    }
+  }
+  const Tensor odd = tensor({3, 2}, {1, std::nan(""), -HUGE_VAL, -HUGE_VAL, -HUGE_VAL, 2});
+  cases.add("softmax", {odd}, [](const Values& in) { return softmax(in[0], 1); });
+  using enum Reduce::Kind;
+  for (const Reduce::Kind kind : {sum, mean, product, min, max}) {
+    for (const Sizes& axes : {Sizes{0}, Sizes{1}, Sizes{2}, Sizes{0, 2}, Sizes{0, 1, 2}}) {
+      cases.add(fmt::format("reduce {} {}", static_cast<int>(kind), axes), {uniform({3, 41, 70}, 0.99, 1.01)},
+                [=](const Values& in) { return reduce(kind, in[0], axes); });
+    }
+    for (const int axis : {0, 1})
+      cases.add("reduce", {odd}, [=](const Values& in) { return reduce(kind, in[0], {axis}); });
+    cases.add("reduce nothing", {uniform({2, 0})}, [=](const Values& in) { return reduce(kind, in[0], {1}); });
+  }
+  for (const int axis : {0, 1}) {
+    cases.add("long mean", {uniform(axis == 0 ? Sizes{300000, 2} : Sizes{2, 300000}, 1, 2)},
+              [=](const Values& in) { return reduce(mean, in[0], {axis}); });
+  }
+}
+
+void add_products(Cases& cases) {
+  for (const Sizes& mkn : {Sizes{1, 1, 1},
+                           {1, 300, 70},
+                           {2, 33, 16},
+                           {5, 7, 17},
+                           {6, 64, 64},
+                           {7, 16, 48},
+                           {13, 1100, 65},
+                           {49, 24, 150},
+                           {200, 40, 1},
+                           {310, 600, 130},
+                           {3, 0, 4},
+                           {0, 4, 4}}) {
+    const auto [m, k, n] = std::tuple(mkn[0], mkn[1], mkn[2]);
+    cases.add("dense layer", {uniform({m, k}), uniform({m, n})}, [k = k, n = n](const Values& in) {
+      return activate(matmul(in[0], weights_for(in[0], {k, n})) + weights_for(in[0], {n}) + in[1], {Kind::gelu});
+    });
+    cases.add("transposed weights", {uniform({2, m, k})}, [k = k, n = n](const Values& in) {
+      return relu(matmul(in[0], transpose_matrices(weights_for(in[0], {n, k}))) * weights_for(in[0], {n}));
+    });
+    cases.add("matmul", {uniform({2, 1, m, k}), uniform({3, k, n})},
+              [](const Values& in) { return matmul(in[0], in[1]); });
+    cases.add("matmul of transposes", {uniform({k, m}), uniform({n, k})},
+              [](const Values& in) { return matmul(transpose_matrices(in[0]), transpose_matrices(in[1])); });
+  }
+  for (const Sizes& qkd : {Sizes{1, 1, 1}, {1, 37, 64}, {5, 5, 32}, {50, 70, 24}, {130, 129, 64}}) {
+    const auto [queries, keys, depth] = std::tuple(qkd[0], qkd[1], qkd[2]);
+    for (const Sizes& bias : {Sizes{2, 1, 1, keys}, Sizes{queries, keys}, Sizes{3, queries, 1}}) {
+      cases.add(
+          "attention",
+          {uniform({2, queries, 3, depth}), uniform({2, keys, 3, depth}), uniform({2, keys, 1, depth}), uniform(bias)},
+          [](const Values& in) {
+            const auto heads = [](Value x) { return transpose(x, {0, 2, 1, 3}); };
+            const Value scores = matmul(heads(in[0]), transpose(in[1], {0, 2, 3, 1})) / 3 + in[3];
+            return flatten(heads(matmul(softmax(scores, -1), heads(in[2]))), 2, 4);
+          });
+    }
+  }
+  for (const bool zeroes : {false, true}) {
+    cases.add("masked attention",
+              {uniform({2, 4}), uniform({2, 4}), uniform({2, 3}), tensor({2, 2}, {-HUGE_VAL, -HUGE_VAL, 0, -HUGE_VAL})},
+              [zeroes](const Values& in) { return attention(in[0], in[1], in[2], in[3], {0.5, zeroes}); });
+  }
+}
+
+void add_windows(Cases& cases) {
+  struct Layer {
+    Sizes input;
+    int64_t outputs, kernel, stride, groups;
+  };
+  for (const Layer& l : std::vector<Layer>{{{1, 3, 33, 35}, 32, 3, 2, 1},
+                                           {{2, 3, 20, 20}, 24, 7, 2, 1},
+                                           {{1, 1, 9, 9}, 5, 5, 1, 1},
+                                           {{1, 20, 9, 9}, 40, 1, 1, 1},
+                                           {{2, 20, 9, 9}, 40, 1, 2, 1},
+                                           {{1, 16, 1, 1}, 16, 3, 1, 1},
+                                           {{2, 40, 14, 13}, 70, 3, 1, 1},
+                                           {{1, 17, 37, 41}, 33, 3, 1, 1},
+                                           {{1, 130, 7, 7}, 130, 3, 1, 1},
+                                           {{1, 80, 9, 9}, 20, 3, 2, 1},
+                                           {{1, 24, 8, 8}, 36, 3, 1, 4},
+                                           {{1, 6, 8, 8}, 12, 3, 1, 6},
+                                           {{2, 19, 21, 7}, 19, 3, 1, 19},
+                                           {{1, 100, 5, 16}, 100, 3, 1, 100},
+                                           {{1, 32, 15, 15}, 32, 3, 2, 32},
+                                           {{1, 8, 11, 11}, 8, 5, 1, 8},
+                                           {{1, 24, 11, 30}, 24, 5, 2, 24},
+                                           {{1, 16, 7, 3}, 16, 7, 1, 16},
+                                           {{1, 16, 9, 9}, 16, 4, 3, 16}}) {
+    const std::string name =
+        fmt::format("conv to {} kernel {} stride {} groups {}", l.outputs, l.kernel, l.stride, l.groups);
+    cases.add(name, {uniform(l.input)},
+              [l](const Values& in) { return hard_swish(convolve(in[0], l.outputs, l.kernel, l.stride, l.groups)); });
+    cases.add(name + " with a residual", {uniform(l.input)}, [l](const Values& in) {
+      const auto layer = [&] { return convolve(in[0], l.outputs, l.kernel, l.stride, l.groups); };
+      const Value first = relu(layer());
+      return relu(layer() + first) * 2;
+    });
+  }
+  const std::vector<std::pair<Sizes, Window>> windows = {
+      {{2, 18, 50}, {{3}, {1}, {2}, {2}, {0}}},
+      {{1, 18, 1, 40}, {{1, 5}, {1, 2}, {1, 1}, {0, 1}, {0, 3}}},
+      {{1, 18, 12, 13}, {{3, 2}, {2, 1}, {2, 3}, {0, 4}, {3, 1}}},
+      {{1, 18, 3, 3}, {{2, 2}, {1, 1}, {1, 1}, {3, 0}, {0, 3}}},
+      {{1, 9, 11, 18}, {{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}, true}},
+      {{2, 18, 5, 6, 7}, {{3, 2, 3}, {1, 2, 1}, {1, 1, 2}, {1, 0, 2}, {1, 1, 2}}},
+  };
+  for (const auto& [input, window] : windows) {
+    for (const int64_t groups : {1, 2, 18}) {
+      Sizes shape = {18, 18 / groups};
+      shape.insert(shape.end(), window.kernel.begin(), window.kernel.end());
+      const std::string name = fmt::format("conv {} groups {}", to_string(window), groups);
+      cases.add(name, {uniform(input)},
+                [=, w = window](const Values& in) { return conv(in[0], weights_for(in[0], shape), {}, w, groups); });
+      cases.add(name, {uniform(input), uniform(shape), uniform({18})},
+                [=, w = window](const Values& in) { return conv(in[0], in[1], in[2], w, groups); });
+    }
+    for (const Pool::Kind kind : {Pool::Kind::max, Pool::Kind::mean, Pool::Kind::padded_mean, Pool::Kind::sum}) {
+      cases.add(Pool{kind, window}.attributes(), {uniform(input)},
+                [kind, w = window](const Values& in) { return pool(in[0], {kind, w, ceil_overhang(w, in[0], true)}); });
+    }
+  }
+}
+
+void add_movement(Cases& cases) {
+  for (const DType type : {DType::f32, DType::u8, DType::f16, DType::i64}) {
+    for (const Sizes& shape : {Sizes{2, 3, 50}, {2, 50, 3}, {1, 2, 29}, {3, 17, 70}, {1, 130, 16}, {2, 9, 7}}) {
+      const Tensor x = uniform(shape, 0, 100, type);
+      cases.add("transpose", {x}, [](const Values& in) { return transpose_matrices(in[0]); });
+      cases.add("chain of moves", {x}, [](const Values& in) {
+        const Value turned = flatten(transpose(in[0], {2, 0, 1}), 0, 2);
+        return tile(concat({slice(turned, 0, -1, 0, -2), pad(turned, {1, -1}, {0, 1}), turned}, 0), {1, 2});
+      });
+      cases.add("gather", {x, tensor({2, 2}, {1, -1, 0, 1}, DType::i32)},
+                [](const Values& in) { return gather(gather(in[0], in[1], 2), in[1], 1); });
+    }
+  }
+}
+
+void add_blocks(Cases& cases) {
+  cases.add("inverted residuals in strips", {uniform({2, 8, 61, 59})}, [](const Values& in) {
+    const auto block = [](Value x, int64_t stride) {
+      return convolve(clamp(convolve(clamp(convolve(x, 96, 1), 0, 6), 96, 3, stride, 96), 0, 6), 8, 1);
+    };
+    return block(block(in[0], 1) + in[0], 2);
+  });
+  cases.add("stem and bottleneck in strips", {uniform({1, 3, 150, 170})}, [](const Values& in) {
+    const Value x = pool(relu(convolve(in[0], 32, 3)), {Pool::Kind::max, {{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}}});
+    return relu(convolve(relu(convolve(relu(convolve(x, 24, 1)), 24, 3)), 32, 1) + x);
+  });
+  cases.add("squeeze and excite", {uniform({2, 40, 50, 50})}, [](const Values& in) {
+    const Value x = convolve(in[0], 40, 3, 1, 40);
+    return convolve(x * sigmoid(convolve(relu(convolve(mean(x, {2, 3}), 8, 1)), 40, 1)), 16, 1);
+  });
+  cases.add("channel shuffle", {uniform({2, 116, 5, 6})}, [](const Values& in) {
+    Value x = in[0];
+    for (int block = 0; block < 3; ++block) {
+      const Values halves = split_evenly(x, 1, 2);
+      x = concat({halves[0], relu(convolve(convolve(halves[1], 58, 3, 1, 58), 58, 1))}, 1);
+      x = reshape(transpose(reshape(x, {2, 2, 58, 5, 6}), {0, 2, 1, 3, 4}), x.shape());
+    }
+    return x;
+  });
+  cases.list.push_back({"outputs that share their source", {uniform({1, 4, 6, 6})}, [](const Values& in) {
+                          const Value y = convolve(in[0], 4, 3);
+                          return Values{y, flatten(y, 0, 4), concat({y, y, in[0]}, 1), in[0],
+                                        y, relu(y),          weights_for(y, {3})};
+                        }});
+}
+
+}  // namespace
+
+Value weights_for(Value x, const Sizes& shape) {
+  const double bound = 2 / std::sqrt(static_cast<double>(std::max<int64_t>(product(std::span(shape).subspan(1)), 4)));
+  return x.builder().constant(uniform(shape, -bound, bound));
+}
+
+Value convolve(Value x, int64_t outputs, int64_t kernel, int64_t stride, int64_t groups) {
+  const Window window{{kernel, kernel}, {stride, stride}, {1, 1}, Shape(2, kernel / 2), Shape(2, kernel / 2)};
+  return conv(x, weights_for(x, {outputs, x.dim(1).value() / groups, kernel, kernel}), weights_for(x, {outputs}),
+              window, groups);
+}
+
+const std::vector<Case>& all_cases() {
+  static const std::vector<Case> list = [] {
+    Cases cases;
+    for (const auto add : {add_elementwise, add_rows, add_products, add_windows, add_movement, add_blocks}) add(cases);
+    return cases.list;
+  }();
+  return list;
+}
+
+}  // namespace ferrule::testing
