@@ -22,6 +22,7 @@ include(cmake/dependencies.cmake)
 include(cmake/parts.cmake)
 
 add_subdirectory(src)
+include(cmake/install.cmake)
 if(FERRULE_PYTHON)
   add_subdirectory(python)
 endif()

@@ -1,15 +1,23 @@
-# ferrule_part(FOLDER [FAST] [EXCEPT name] [USES target...]) builds the files of src/FOLDER as the target ferrule_FOLDER, with any
+# ferrule_part(FOLDER [FAST] [PROGRAM|SHARED] [EXCEPT name] [USES target...]) builds the files of src/FOLDER as the target ferrule_FOLDER, with any
 # slash made an underscore. A part may include only parts that it uses, directly or not, so folders depend one way.
 # One pair NAME.h and NAME.cpp may be left out with EXCEPT, to be the later part FOLDER/NAME.
 function(ferrule_part folder)
-  cmake_parse_arguments(PART "FAST" "EXCEPT" "USES" ${ARGN})
+  cmake_parse_arguments(PART "FAST;PROGRAM;SHARED" "EXCEPT" "USES" ${ARGN})
   string(REPLACE / _ target ferrule_${folder})
   set(path ${PROJECT_SOURCE_DIR}/src/${folder})
   file(GLOB sources CONFIGURE_DEPENDS ${path}/*.cpp ${path}.cpp)
   list(REMOVE_ITEM sources ${path}/${PART_EXCEPT}.cpp)
-  add_library(${target} STATIC ${sources})
-  target_link_libraries(${target} PUBLIC ${PART_USES})
-  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+  set(scope PRIVATE)
+  if(PART_PROGRAM)
+    add_executable(${target} ${sources})
+  elseif(PART_SHARED)
+    add_library(${target} SHARED ${sources})
+  else()
+    add_library(${target} STATIC ${sources})
+    set(scope PUBLIC)
+  endif()
+  target_link_libraries(${target} ${scope} ${PART_USES})
+  target_include_directories(${target} ${scope} ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections)
   if(PART_FAST)
     target_compile_options(${target} PRIVATE -O2)

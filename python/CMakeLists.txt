@@ -26,3 +26,8 @@ list(REMOVE_ITEM sources __pycache__)
 foreach(source IN LISTS sources)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ferrule/${source} ${package}/${source} SYMBOLIC)
 endforeach()
+
+if(SKBUILD)
+  install(TARGETS _ferrule DESTINATION ferrule COMPONENT wheel)
+  install(TARGETS ferrule_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+endif()

@@ -30,3 +30,19 @@ ferrule_part(backends/cpu FAST USES ferrule_backends_cpu_simd ferrule_rewrite de
 
 ferrule_part(runtime FAST USES ferrule_backends_cpu ferrule_formats_open)
 set_property(SOURCE runtime/model.cpp PROPERTY COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
+
+ferrule_part(verify USES ferrule_ir)
+
+ferrule_part(formats/npy USES ferrule_core dependency::zip)
+
+ferrule_part(library SHARED USES ferrule_runtime)
+ferrule_export_only(ferrule_library ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
+set_target_properties(ferrule_library PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME ferrule VERSION ${PROJECT_VERSION}
+                                                 SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_include_directories(ferrule_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(ferrule_library INTERFACE cxx_std_20)
+add_library(ferrule::ferrule ALIAS ferrule_library)
+
+ferrule_part(cli PROGRAM USES ferrule_runtime ferrule_verify ferrule_formats_npy dependency::cli11 dependency::json)
+target_link_options(ferrule_cli PRIVATE LINKER:--gc-sections)
+set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

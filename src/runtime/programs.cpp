@@ -117,6 +117,11 @@ Graph Programs::build(std::span<const Tensor> call, Specialization level, std::v
   }
 }
 
+Graph Programs::graph_of(const Program& program, std::span<const Tensor> call) const {
+  std::vector<Argument> arguments;
+  return &program == &general_ ? *network_.build() : build(call, program.level, arguments);
+}
+
 size_t Programs::arena_bytes() {
   size_t bytes = general() != nullptr ? general_.executable->arena_bytes() : 0;
   const std::scoped_lock lock(cache_mutex_);

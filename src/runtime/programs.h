@@ -40,6 +40,9 @@ class Programs {
   /// The same, but built if need be.
   std::shared_ptr<const Program> specialize(std::span<const Tensor> call, Specialization level);
 
+  /// The portable graph of a program, built again for a call that it serves.
+  Graph graph_of(const Program& program, std::span<const Tensor> call) const;
+
   int threads() const { return compiler_.threads(); }
   /// The most working memory that any of the programs has needed.
   size_t arena_bytes();

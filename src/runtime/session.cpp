@@ -19,14 +19,20 @@ struct Session::Call {
   const Tensors& buffers;
   const std::function<void()>& poll;
   std::vector<StepTime>* profile;
-  mutable bool is_interrupted = false;
+  const Program* program = nullptr;                         ///< The one that was tried last.
+  std::shared_ptr<const Program> specialization = nullptr;  ///< Keeps it alive, should the cache drop it.
+  bool is_interrupted = false;
 
-  Tensors run(const Program& program) const {
+  Tensors chosen_arguments() const {
     Tensors chosen;
-    if (program.parameters.size() != arguments.size()) {
-      for (const size_t parameter : program.parameters) chosen.push_back(arguments[parameter]);
-    }
-    const std::span<const Tensor> inputs = program.parameters.size() == arguments.size() ? arguments : chosen;
+    for (const size_t parameter : program->parameters) chosen.push_back(arguments[parameter]);
+    return chosen;
+  }
+
+  Tensors run() {
+    const bool takes_all = program->parameters.size() == arguments.size();
+    const Tensors chosen = takes_all ? Tensors() : chosen_arguments();
+    const std::span<const Tensor> inputs = takes_all ? arguments : chosen;
     Context context{.profile = profile};
     if (poll) {
       context.poll = [this] {
@@ -35,22 +41,22 @@ struct Session::Call {
         is_interrupted = false;
       };
     }
-    Tensors results = buffers.empty() ? Tensors() : writable_buffers(program, inputs);
-    program.executable->run(inputs, results, context);
+    Tensors results = buffers.empty() ? Tensors() : writable_buffers(inputs);
+    program->executable->run(inputs, results, context);
     return results;
   }
 
   /// The buffers that a program may write into directly: those of the right type that overlap no input.
-  Tensors writable_buffers(const Program& program, std::span<const Tensor> inputs) const {
-    Tensors writable(program.outputs.size());
+  Tensors writable_buffers(std::span<const Tensor> inputs) const {
+    Tensors writable(program->outputs.size());
     Bindings sizes;
-    for (size_t i = 0; i < inputs.size(); ++i) sizes.bind(program.inputs[i].shape, inputs[i].shape());
+    for (size_t i = 0; i < inputs.size(); ++i) sizes.bind(program->inputs[i].shape, inputs[i].shape());
     for (size_t i = 0; i < buffers.size(); ++i) {
       const Tensor& buffer = buffers[i];
-      if (!buffer || buffer.dtype() != program.outputs[i].dtype || !is_numeric(buffer.dtype())) continue;
+      if (!buffer || buffer.dtype() != program->outputs[i].dtype || !is_numeric(buffer.dtype())) continue;
       if (std::ranges::any_of(inputs, [&](const Tensor& input) { return overlap(buffer, input); })) continue;
       try {
-        if (sizes(program.outputs[i].shape) == buffer.shape()) writable[i] = buffer;
+        if (sizes(program->outputs[i].shape) == buffer.shape()) writable[i] = buffer;
       } catch (const NeedsInputs&) {
         continue;  // The shape depends on data.
       }
@@ -122,8 +128,19 @@ void Session::run(std::span<const Tensor> inputs, Tensors& outputs, const RunOpt
                              std::ranges::all_of(inputs.first(inputs_.size()), &Tensor::operator bool);
     const Tensors completed = is_complete ? Tensors() : complete(inputs, state);
     if (!outputs.empty()) check_buffers(outputs);
-    Tensors results = compute({is_complete ? inputs : completed, outputs, options.poll, profile});
+    Call call = {is_complete ? inputs : completed, outputs, options.poll, profile};
+    Tensors results = compute(call);
     deliver(results, outputs, state);
+  });
+}
+
+std::pair<Graph, Tensors> Session::graph_for(std::span<const Tensor> inputs) const {
+  const MemoryBudget::Scope scope(budget_);
+  return network_.guarded([&] {
+    const Tensors arguments = complete(inputs, nullptr);
+    Call call = {arguments, {}, {}, nullptr};
+    compute(call);
+    return std::pair(programs_->graph_of(*call.program, arguments), call.chosen_arguments());
   });
 }
 
@@ -165,7 +182,7 @@ void Session::check_buffers(const Tensors& buffers) const {
   }
 }
 
-Tensors Session::compute(const Call& call) const {
+Tensors Session::compute(Call& call) const {
   constexpr const char* kNotStatic =
       "a rank, an axis or a count depends on values that are only computed while running";
   const bool is_general = check(call.arguments);
@@ -173,20 +190,19 @@ Tensors Session::compute(const Call& call) const {
   const size_t steps = call.profile != nullptr ? call.profile->size() : 0;
   Specialization level = is_general ? Specialization::none : Specialization::shapes;
   while (true) {
-    const Program* program = nullptr;
-    std::shared_ptr<const Program> special;
+    call.program = nullptr;
     try {
-      special = level == Specialization::none ? programs_->find(call.arguments, level)
-                                              : programs_->specialize(call.arguments, level);
-      program = special ? special.get() : programs_->general();
-      return call.run(*program);
+      call.specialization = level == Specialization::none ? programs_->find(call.arguments, level)
+                                                          : programs_->specialize(call.arguments, level);
+      call.program = call.specialization ? call.specialization.get() : programs_->general();
+      return call.run();
     } catch (const Error&) {
-      if (program == nullptr || !program->fallback || call.is_interrupted || MemoryBudget::refusals() != refusals)
+      if (!call.program || !call.program->fallback || call.is_interrupted || MemoryBudget::refusals() != refusals)
         throw;
     } catch (const NeedsInputs&) {
-      if (program == nullptr || !program->fallback) fail("{}", kNotStatic);
+      if (!call.program || !call.program->fallback) fail("{}", kNotStatic);
     }
-    level = *program->fallback;
+    level = *call.program->fallback;
     if (call.profile != nullptr) call.profile->resize(steps);
   }
 }

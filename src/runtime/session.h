@@ -27,6 +27,9 @@ class Session {
   void run(std::span<const Tensor> inputs, Tensors& outputs, const RunOptions& options = {},
            std::vector<StepTime>* profile = nullptr) const;
 
+  /// The portable graph that serves a call, with the tensors that it takes. This runs the call to find out.
+  std::pair<Graph, Tensors> graph_for(std::span<const Tensor> inputs) const;
+
  private:
   /// Two sizes of the inputs that have one name.
   struct Tie {
@@ -38,7 +41,7 @@ class Session {
   Tensors complete(std::span<const Tensor> inputs, const Tensors* state) const;
   bool check(std::span<const Tensor> arguments) const;
   void check_buffers(const Tensors& buffers) const;
-  Tensors compute(const Call& call) const;
+  Tensors compute(Call& call) const;
   void deliver(Tensors& results, Tensors& outputs, Tensors* state) const;
 
   Network network_;

@@ -1,6 +1,8 @@
 """What all the Python tests share. They import helpers from here: `from conftest import assert_close`."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,22 @@ def models():
     if not folder:
         pytest.skip("FERRULE_MODELS does not name a folder of real models")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs the real `ferrule` command, checks its exit status, and returns the finished process."""
+    import ferrule
+
+    built = Path(ferrule._ferrule.__file__).parents[2] / "ferrule"
+    program = built if built.is_file() else Path(sys.executable).with_name("ferrule")
+
+    def run(*arguments, status=0, **options):
+        result = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, **options)
+        assert result.returncode == status, result.stderr + result.stdout
+        return result
+
+    return run
 
 
 def assert_close(actual, expected, bound=EXACT, name=""):

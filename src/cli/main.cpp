@@ -1,0 +1,80 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <csignal>
+#include <cstdio>
+
+#include "cli/command.h"
+#include "core/check.h"
+
+namespace ferrule::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kWrongCall = 2;
+
+void declare(CLI::App& app, const Parameter& parameter) {
+  const auto add = [&]<class T>(T* target) {
+    if constexpr (std::is_same_v<T, bool>) {
+      return app.add_flag(parameter.names, *target, parameter.help);
+    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+      // CLI11 would split a value in brackets, and take a later positional argument for one more value.
+      const auto append = [target](const std::string& value) { target->push_back(value); };
+      return app.add_option(parameter.names, CLI::callback_t(), parameter.help)->take_all()->each(append);
+    } else {
+      return app.add_option(parameter.names, *target, parameter.help);
+    }
+  };
+  std::visit(add, parameter.target)->type_name(parameter.value)->required(parameter.is_required);
+}
+
+int complain(std::string_view message, int status) {
+  std::fputs(fmt::format("ferrule: {}\n", message).c_str(), stderr);
+  return status;
+}
+
+int dispatch(int count, char** arguments) {
+  const std::unique_ptr<Command> commands[] = {
+      run_command(),
+      inspect_command(),
+      bench_command(),
+      verify_command(),
+  };
+  CLI::App app("Runs trained neural networks from the files that they are already in.", "ferrule");
+  app.set_version_flag("--version", fmt::format("ferrule {}", version()));
+  app.require_subcommand(0, 1);
+  for (const auto& command : commands) {
+    CLI::App& parser = *app.add_subcommand(command->name, command->summary);
+    for (const Parameter& parameter : command->parameters) declare(parser, parameter);
+  }
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  for (const auto& command : commands) {
+    if (app.got_subcommand(command->name)) return command->run();
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return kWrongCall;
+}
+
+}  // namespace
+}  // namespace ferrule::cli
+
+int main(int count, char** arguments) {
+  using namespace ferrule::cli;
+  std::signal(SIGXFSZ, SIG_IGN);  // A file that passes the size limit is then an error that cleans up after itself.
+  try {
+    const int status = dispatch(count, arguments);
+    return std::fflush(stdout) == 0 && !std::ferror(stdout) ? status : complain("cannot write the results", kFailure);
+  } catch (const UsageError& error) {
+    return complain(fmt::format("{} (see --help)", error.what()), kWrongCall);
+  } catch (const std::bad_alloc&) {
+    return complain("out of memory", kFailure);
+  } catch (const std::exception& error) {
+    return complain(error.what(), kFailure);
+  }
+}

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "cli/command.h"
+
+namespace ferrule::cli {
+
+/// The options that commands share.
+struct SharedOptions {
+  std::string model;
+  bool json = false;
+
+  /// MODEL, --json, and the options that choose what to read from the file.
+  Parameters reading();
+  /// The options that choose how to run it.
+  Parameters running();
+
+  /// All of them, for the runtime. Throws `UsageError` on a malformed one.
+  Options options() const;
+
+ private:
+  Options options_;
+  std::vector<std::string> shapes_;
+  std::string max_memory_;
+};
+
+/// Refuses to write a result over a file that the command reads.
+void expect_distinct(const std::string& output, const std::string& input);
+
+}  // namespace ferrule::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ferrule {
+
+/// A file that appears whole or not at all: until `commit`, whatever was at the path stays as it was. Errors name it.
+class OutputFile {
+ public:
+  explicit OutputFile(std::string path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  void check(bool succeeded) const;
+
+  std::string path_;
+  std::string target_;     ///< The path with its links followed.
+  std::string temporary_;  ///< Empty for a device or a pipe, which is written directly.
+  int descriptor_ = -1;
+};
+
+/// Writes the pieces, one after another, through an `OutputFile`.
+void write_file(const std::string& path, const std::vector<std::string_view>& pieces);
+
+}  // namespace ferrule
