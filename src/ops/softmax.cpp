@@ -13,8 +13,12 @@ Type Softmax::infer(Builder&, const Values& in) {
 Value Softmax::lower(Builder&, const Values& in) const {
   const Value x = promoted(in[0]);
   const Value shifted = x - reduce(Reduce::Kind::max, x, {axis});  // Keeps exp() from overflowing.
-  const Value total = sum(exp(shifted), {axis});
-  return cast(logarithm ? shifted - log(total) : exp(shifted) / total, in[0].dtype());
+  const Value terms = exp(shifted);
+  if (!logarithm) return cast(terms / sum(terms, {axis}), in[0].dtype());
+  // The largest term is 1, and a sum that held it would lose the small terms that make up a confident class's result.
+  const Value is_largest = cast(is_equal(shifted, 0), x.dtype());
+  const Value others = sum(terms - is_largest, {axis}) + (sum(is_largest, {axis}) - 1);
+  return cast(shifted - unary(Unary::Kind::log1p, others), in[0].dtype());
 }
 
 Value softmax(Value x, int64_t axis) { return x.builder().add(Softmax{normalize_axis(axis, x.rank())}, {x}); }
