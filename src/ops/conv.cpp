@@ -23,10 +23,7 @@ Type Conv::infer(Builder& b, const Values& in) const {
   require(x.dim(window.channel_axis()), weights.dim(1) * groups);
   require(weights.dim(0), floor_div(weights.dim(0), groups) * groups);
   for (int i = 0; i < window.rank(); ++i) require(weights.dim(i + 2), window.kernel[i]);
-  if (in.size() > 2) {
-    expect(in[2].rank() == 1, "the bias must be a vector, got {}", in[2].type());
-    b.require_equal(in[2].dim(0), weights.dim(0), "the bias does not match the output channels");
-  }
+  if (in.size() > 2) require_shape(in[2], {weights.dim(0)}, "the bias");
   return {x.dtype(), window.output_shape(x, weights.dim(0))};
 }
 

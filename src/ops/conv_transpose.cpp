@@ -63,10 +63,7 @@ Type ConvTranspose::infer(Builder& b, const Values& in) const {
     shape[window.spatial_axis(i)] = full_size(window, x, i) - window.before[i] - window.after[i];
     b.require_at_least(shape[window.spatial_axis(i)], 1, "the padding leaves no output");
   }
-  if (in.size() > 2) {
-    expect(in[2].rank() == 1, "the bias must be a vector, got {}", in[2].type());
-    b.require_equal(in[2].dim(0), shape[window.channel_axis()], "the bias does not match the output channels");
-  }
+  if (in.size() > 2) require_shape(in[2], {shape[window.channel_axis()]}, "the bias");
   return {x.dtype(), std::move(shape)};
 }
 

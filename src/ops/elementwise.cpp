@@ -28,6 +28,13 @@ void expect_same_dtype(Value x, Value y) {
   expect(x.dtype() == y.dtype(), "element types differ: {} and {}", x.type(), y.type());
 }
 
+void require_shape(Value x, const Shape& shape, std::string_view what) {
+  if (x.shape() == shape) return;
+  const std::string complaint = fmt::format("{} should have the shape {}, not {}", what, shape, x.shape());
+  expect(x.shape().size() == shape.size(), "{}", complaint);
+  for (int axis = 0; axis < x.rank(); ++axis) x.builder().require_equal(x.dim(axis), shape[axis], complaint);
+}
+
 std::vector<Shape> known_operands(const Values& in, const Type& out) {
   if (!is_signed_integer(out.dtype) && out.dtype != DType::boolean) return {};
   if (!is_constant(out.shape) || product(out.shape).value() > kMostSizeValues) return {};

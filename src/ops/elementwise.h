@@ -74,6 +74,8 @@ Shape broadcast_shapes(Builder& b, const Shape& first, const Shape& second);
 
 void expect_float(Value x);
 void expect_same_dtype(Value x, Value y);
+/// Requires a value to have a shape. The complaint names it as `what`.
+void require_shape(Value x, const Shape& shape, std::string_view what);
 
 /// A scalar of the same element type as `x`.
 inline Value scalar_like(Value x, double value) { return x.builder().scalar(x.dtype(), value); }

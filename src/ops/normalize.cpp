@@ -9,12 +9,11 @@
 
 namespace ferrule {
 
-Type LayerNorm::infer(Builder& b, const Values& in) {
+Type LayerNorm::infer(Builder&, const Values& in) {
   expect_float(in[0]);
   for (const Value vector : {in[1], in[2]}) {
     expect_same_dtype(in[0], vector);
-    expect(vector.rank() == 1, "expected a vector, got {}", vector.type());
-    b.require_equal(vector.dim(0), in[0].dim(-1), "the scale or offset does not match the normalised axis");
+    require_shape(vector, {in[0].dim(-1)}, "the scale and the offset");
   }
   return in[0].type();
 }

@@ -143,13 +143,9 @@ Value deformable_conv(Value x, Value weights, Value bias, Value offsets, Value m
   const int rank = window.rank();
   const int64_t taps = product(window.kernel);
   const Dim& batch = x.dim(0);
-  const auto require_shape = [&](Value value, const Shape& wanted) {
-    const std::string complaint = fmt::format("expected the shape {}, got {}", wanted, value.type());
-    expect(value.shape().size() == wanted.size(), "{}", complaint);
-    for (int i = 0; i < value.rank(); ++i) b.require_equal(value.dim(i), wanted[i], complaint);
-  };
-  require_shape(offsets, prefixed({batch, Dim(offset_groups) * taps * rank}, places));
-  require_shape(weights, prefixed({weights.dim(0), floor_div(x.dim(1), groups)}, to_shape(window.kernel)));
+  require_shape(offsets, prefixed({batch, Dim(offset_groups) * taps * rank}, places), "the offsets");
+  require_shape(weights, prefixed({weights.dim(0), floor_div(x.dim(1), groups)}, to_shape(window.kernel)),
+                "the weights");
 
   // Each offset group is an image of its own, which is read at points [images, kernel..., places...].
   const Dim images = batch * offset_groups;

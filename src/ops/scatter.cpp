@@ -6,14 +6,12 @@
 #include "ops/elementwise.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
+#include "ops/normalize.h"
 
 namespace ferrule {
 
 Type Scatter::infer(Builder& b, const Values& in) const {
-  const Shape wanted = Gather{axis}.infer(b, in).shape;
-  const std::string complaint = fmt::format("expected updates of the shape {}, got {}", wanted, in[2].type());
-  expect(in[2].shape().size() == wanted.size(), "{}", complaint);
-  for (int i = 0; i < in[2].rank(); ++i) b.require_equal(in[2].dim(i), wanted[i], complaint);
+  require_shape(in[2], Gather{axis}.infer(b, in).shape, "the updates");
   expect(!reduction || (is_numeric(in[0].dtype()) && reduction != Reduce::Kind::mean),
          "cannot scatter into {} with this reduction", in[0].type());
   return joined({in[0], in[2]}, in[0].shape());
@@ -47,7 +45,15 @@ void Scatter::eval(Eval& e) const {
 }
 
 Value scatter(Value x, Value indices, Value updates, int64_t axis, Reduction reduction) {
-  return x.builder().add(Scatter{normalize_axis(axis, x.rank()), reduction}, {x, indices, updates});
+  Builder& b = x.builder();
+  if (reduction != Reduce::Kind::mean)
+    return b.add(Scatter{normalize_axis(axis, x.rank()), reduction}, {x, indices, updates});
+  const DType wide = is_float(x.dtype()) ? DType::f64 : x.dtype() == DType::u64 ? DType::u64 : DType::i64;
+  const Value sums = scatter(cast(x, wide), indices, cast(updates, wide), axis, Reduce::Kind::sum);
+  const Value counts =
+      scatter(full(b, wide, {x.dim(axis)}, 1), indices, full(b, wide, indices.shape(), 1), 0, Reduce::Kind::sum);
+  return cast(binary(is_float(wide) ? Binary::Kind::div : Binary::Kind::floor_div, sums, along(counts, x, axis)),
+              x.dtype());
 }
 
 Value scatter_elements(Value x, Value indices, Value updates, int64_t axis, Reduction reduction) {

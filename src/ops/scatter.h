@@ -19,6 +19,7 @@ struct Scatter {
   std::string attributes() const { return std::to_string(axis); }
 };
 
+/// Also takes the mean, which counts the old element once and rounds integers down.
 Value scatter(Value x, Value indices, Value updates, int64_t axis, Reduction reduction = {});
 
 /// The inverses of `gather_elements` and `gather_nd`.

@@ -58,8 +58,8 @@ Value log_cumulative_sum_exp(NodeReader& n) {
 }
 
 Reduction reduction(NodeReader& n) {
-  constexpr Reduction kReductions[] = {std::nullopt, Kind::sum, Kind::product, Kind::min, Kind::max};
-  return kReductions[n.choice("reduction", {"none", "add", "mul", "min", "max"})];
+  constexpr Reduction kReductions[] = {std::nullopt, Kind::sum, Kind::product, Kind::min, Kind::max, Kind::mean};
+  return kReductions[n.choice("reduction", {"none", "add", "mul", "min", "max", "mean"})];
 }
 
 Value scatter_elements_row(NodeReader& n) {

@@ -15,6 +15,7 @@ Rows math_rows();
 Rows movement_rows();
 Rows normalize_rows();
 Rows random_rows();
+Rows recurrent_rows();
 Rows reduce_rows();
 Rows resize_rows();
 Rows value_rows();
@@ -34,6 +35,7 @@ constexpr std::array kFamilies = {
     movement_rows,
     normalize_rows,
     random_rows,
+    recurrent_rows,
     reduce_rows,
     resize_rows,
     value_rows,
