@@ -1,6 +1,5 @@
 #include "formats/onnx/layers.h"
 #include "formats/onnx/table.h"
-#include "ir/interpreter.h"
 #include "ops/activation.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
@@ -75,20 +74,10 @@ Values layer_normalization(NodeReader& n, bool centered) {
   return results;
 }
 
-Values dropout(NodeReader& n) {
-  const Value x = n.input(0);
-  n.dismiss({"is_test", "ratio", "seed"});
-  n.dismiss_input(1);
-  expect(!n.has_input(2) || n.known_integer(2) == 0, "training is not supported");
-  if (!n.wants(1)) return {x};
-  return {x, full(n.b, n.opset < 10 ? x.dtype() : DType::boolean, x.shape(), 1)};
-}
-
 constexpr Row kRows[] = {
     {"AveragePool", 1, average_pool},
     {"BatchNormalization", 1, batch_normalization},
     {"Conv", 1, convolution},
-    {"Dropout", 1, dropout},
     {"Gemm", 1, gemm},
     // ONNX Runtime's optimiser writes this and the next in the standard domain of any opset.
     {"LayerNormalization", 1, [](NodeReader& n) { return layer_normalization(n, true); }},
@@ -106,8 +95,9 @@ Value convolution(NodeReader& n) {
 
 Value gemm(NodeReader& n) {
   const auto operand = [&](int i, const char* transposed) {
-    expect(n.input(i).rank() == 2, "expected a matrix, got {}", n.input(i).type());
-    return n.flag(transposed) ? transpose_matrices(n.input(i)) : n.input(i);
+    const Value x = n.input(i);
+    expect(x.rank() == 2 || (i == 0 && n.opset >= 29), "expected a matrix, got {}", x.type());
+    return n.flag(transposed) && x.rank() > 1 ? transpose_matrices(promoted(x)) : promoted(x);
   };
   const auto scaled = [](Value x, double factor) {
     return is_float(x.dtype()) || factor == 1 ? x * factor : cast(cast(x, DType::f64) * factor, x.dtype());
@@ -117,9 +107,9 @@ Value gemm(NodeReader& n) {
   const Value product = scaled(matmul(first, operand(1, "transB")), n.number("alpha", 1));
   const Value addend = n.optional(2);
   const double beta = n.number("beta", 1);
-  if (!addend || beta == 0) return product;
+  if (!addend || beta == 0) return cast(product, n.input(0).dtype());
   Broadcast{product.shape()}.infer(n.b, {addend});
-  return product + scaled(addend, beta);
+  return cast(product + scaled(promoted(addend), beta), n.input(0).dtype());
 }
 
 std::array<Value, 2> statistics(Value x, int64_t first_axis, const LayerNorm& op) {

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <cmath>
 
 #include "core/elements.h"
 #include "formats/onnx/table.h"
 #include "ops/activation.h"
 #include "ops/movement.h"
+#include "ops/strings.h"
 
 // Constants, shapes and casts.
 namespace ferrule::onnx {
@@ -34,12 +36,23 @@ Value shape_row(NodeReader& n) {
   return n.b.sizes(Shape(shape.begin() + start, shape.begin() + end));
 }
 
+/// Rounds up (0), down (1) or to nearest (2).
+Value to_power_of_two(Value x, int rounding, bool saturates) {
+  const Value within = clamp(abs(x), 0x1p-127, 0x1p127);
+  Value y = cast(cast(within, DType::f8e8m0), DType::f64);
+  if (rounding == 0) y = where(is_less(y, within), y * 2, y);
+  if (rounding == 1) y = where(is_less(within, y), y / 2, y);
+  return cast(saturates ? y : where(is_equal(within, abs(x)), y, NAN), DType::f8e8m0);
+}
+
 Value cast_to(NodeReader& n, DType to) {
   Value x = n.input(0);
   const bool saturates = n.flag("saturate", true) && is_float(to) && bits_of(to) == 8;
-  n.dismiss({"round_mode"});
-  if (saturates && x.dtype() != to) x = clamp(cast(x, DType::f64), lowest_of(to), highest_of(to));
-  return cast(x, to);
+  const int rounding = n.choice("round_mode", {"up", "down", "nearest"});
+  if (x.dtype() == to) return x;
+  if (to == DType::f8e8m0) return to_power_of_two(convert(x, DType::f64), rounding, saturates);
+  if (saturates) x = clamp(convert(x, DType::f64), lowest_of(to), highest_of(to));
+  return convert(x, to);
 }
 
 constexpr Row kRows[] = {

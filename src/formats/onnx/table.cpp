@@ -6,18 +6,25 @@
 namespace ferrule::onnx {
 
 Rows activation_rows();
+Rows attention_rows();
+Rows bits_rows();
+Rows control_rows();
 Rows detection_rows();
 Rows elementwise_rows();
 Rows index_rows();
 Rows layer_rows();
 Rows loss_rows();
 Rows math_rows();
+Rows microsoft_attention_rows();
+Rows microsoft_fused_rows();
 Rows movement_rows();
 Rows normalize_rows();
 Rows random_rows();
 Rows recurrent_rows();
 Rows reduce_rows();
 Rows resize_rows();
+Rows text_rows();
+Rows training_rows();
 Rows value_rows();
 Rows window_rows();
 
@@ -26,18 +33,25 @@ namespace {
 // clang-format off
 constexpr std::array kFamilies = {
     activation_rows,
+    attention_rows,
+    bits_rows,
+    control_rows,
     detection_rows,
     elementwise_rows,
     index_rows,
     layer_rows,
     loss_rows,
     math_rows,
+    microsoft_attention_rows,
+    microsoft_fused_rows,
     movement_rows,
     normalize_rows,
     random_rows,
     recurrent_rows,
     reduce_rows,
     resize_rows,
+    text_rows,
+    training_rows,
     value_rows,
     window_rows,
 };
