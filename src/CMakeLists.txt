@@ -8,6 +8,8 @@ ferrule_part(formats EXCEPT open USES ferrule_ops dependency::protozero)
 
 ferrule_part(formats/onnx USES ferrule_formats)
 
+ferrule_part(formats/paddle USES ferrule_formats dependency::json)
+
 # Each importer is a part of its own above this line, and open.cpp may use them all.
 get_directory_property(importers BUILDSYSTEM_TARGETS)
 list(FILTER importers INCLUDE REGEX "^ferrule_formats")

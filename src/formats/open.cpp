@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "formats/foreign.h"
 #include "formats/onnx/onnx.h"
+#include "formats/paddle/paddle.h"
 
 namespace ferrule {
 namespace {
@@ -16,6 +17,7 @@ namespace fs = std::filesystem;
 std::vector<Format> formats() {
   return {
       // One line for each format.
+      paddle::kFormat,
       onnx::kFormat,
   };
 }
