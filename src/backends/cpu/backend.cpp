@@ -39,7 +39,7 @@ class Backend::Target final : public plan::Target {
   WeightStore weights_;
 };
 
-Backend::Backend(int threads) : target_(std::make_unique<Target>(threads)) { simd::geometry(); }
+Backend::Backend(int threads) : target_(std::make_unique<Target>(threads)) {}
 Backend::~Backend() = default;
 
 std::unique_ptr<Executable> Backend::compile(const Graph& graph, bool share_weights) {
@@ -49,7 +49,6 @@ std::unique_ptr<Executable> Backend::compile(const Graph& graph, bool share_weig
 int Backend::threads() const { return target_->pool().threads(); }
 
 double peak_flops() {
-  simd::geometry();
   double best = 0;
   for (int trial = 0; trial < 20; ++trial) {
     const double start = now();
@@ -59,6 +58,6 @@ double peak_flops() {
   return best;
 }
 
-std::string_view instruction_set() { return simd::geometry().instruction_set; }
+std::string_view instruction_set() { return simd::processor().name; }
 
 }  // namespace ferrule::cpu

@@ -11,19 +11,23 @@ namespace ferrule::cpu {
 
 /// A product with constant weights, and what follows it on the same tile: a bias, perhaps a residual of the result's
 /// shape, a clamp, and perhaps an activation. The inputs are x, weights [outputs, inputs / groups, kernel...], the
-/// bias and the residual. With no window it maps the last axis of x, as a matmul or a pointwise convolution does.
+/// bias and the residual.
 struct Linear {
+  enum class Method : uint8_t {
+    pointwise,  ///< Maps the last axis of x, as a matmul does. It has no use for the window.
+    direct,
+    depthwise,
+    winograd,
+  };
   static constexpr std::string_view name = "linear";
   Type type;
-  std::optional<Window> window;
+  Method method = Method::pointwise;
+  Window window = {};
   int64_t groups = 1;
   double low = -HUGE_VAL;
   double high = HUGE_VAL;
   std::optional<Op> activation = std::nullopt;
 
-  bool is_depthwise(Value weights) const {
-    return groups > 1 && weights.dim(1) == 1 && weights.dim(0) == groups && window->rank() <= 2;
-  }
   bool ends_in_sums() const { return low == -HUGE_VAL && high == HUGE_VAL && !activation; }
 
   Type infer(Builder&, const Values&) const { return type; }

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/fused.h"
 #include "backends/cpu/simd/kernels.h"
+#include "backends/cpu/simd/processor.h"
 #include "backends/cpu/weights.h"
 #include "plan/kernel.h"
 
@@ -16,7 +17,7 @@ using plan::View;
 constexpr int64_t kFloat = sizeof(float);
 
 /// The size of a core's second-level cache.
-int64_t cache_bytes();
+inline int64_t cache_bytes() { return simd::processor().cache_bytes; }
 
 /// The cycles that this many multiply-adds take at best, and that a pass over this many floats roughly does.
 inline double multiply_cycles(double count) { return count / 2 / static_cast<double>(simd::geometry().lanes); }

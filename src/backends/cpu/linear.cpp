@@ -1,5 +1,4 @@
-// The four ways to run a `Linear` node. All but the depthwise read the same packed weights, so the way is chosen for
-// each input size.
+// The tasks for each method of a `Linear` node.
 #include <algorithm>
 #include <array>
 
@@ -77,7 +76,7 @@ class PointwiseTask final : public RowTask {
 class DirectTask final : public WindowTask {
  public:
   DirectTask(const Layer& layer, std::span<const View> operands, Bindings& sizes)
-      : WindowTask(*layer.op.window, operands, sizes, false), layer_(layer, operands, *this) {
+      : WindowTask(layer.op.window, operands, sizes, false), layer_(layer, operands, *this) {
     name = "conv";
     if (layer.weights.groups > 1) column_grain = layer.weights.outputs;
     is_padded_ = std::ranges::any_of(
@@ -159,23 +158,22 @@ class DirectTask final : public WindowTask {
   std::vector<simd::Run> runs_;
 };
 
-/// The depthwise and Winograd ways, which differ only in the code that sweeps.
+/// The depthwise and Winograd methods, which differ only in the code that sweeps.
 class SweepTask final : public WindowTask {
  public:
-  /// With 0 tiles at once, it is depthwise.
-  SweepTask(const Layer& layer, std::span<const View> operands, Bindings& sizes, int64_t tiles_at_once)
-      : WindowTask(*layer.op.window, operands, sizes, true),
-        layer_(layer, operands, *this),
-        tiles_at_once_(tiles_at_once) {
+  SweepTask(const Layer& layer, std::span<const View> operands, Bindings& sizes)
+      : WindowTask(layer.op.window, operands, sizes, true), layer_(layer, operands, *this) {
     padding_.resize(in_channels_);
-    if (tiles_at_once == 0) {
+    if (layer.op.method == Linear::Method::depthwise) {
       name = "depthwise";
       scratch_bytes = simd::sweep_scratch_bytes(axes_[0], axes_[1]);
       cycles += pass_cycles(operands[0].size());
       column_grain = simd::geometry().lanes;
     } else {
       name = "winograd";
-      scratch_bytes = simd::winograd_scratch_bytes(in_channels_, tiles_at_once);
+      // More tiles share the cost of transforming the weights, which matters more than that they stay in cache.
+      tiles_at_once_ = std::min<int64_t>(ceil_div(axes_[0].output, 4) * ceil_div(axes_[1].output, 4), 64);
+      scratch_bytes = simd::winograd_scratch_bytes(in_channels_, tiles_at_once_);
       row_grain *= 4;
       weight_bytes *= 2;  // Each call transforms them again, which costs about as much as reading them.
     }
@@ -190,58 +188,36 @@ class SweepTask final : public WindowTask {
   }
 
   BoundLayer layer_;
-  int64_t tiles_at_once_;
+  int64_t tiles_at_once_ = 0;
 };
-
-/// How many tiles Winograd's way should take at once, or 0 if the direct way is quicker.
-int64_t winograd_tiles(const PackedWeights& weights, const View& out) {
-  const auto [name, lanes, panel] = simd::geometry();
-  const int64_t tiles = ceil_div(out.shape[1], 4) * ceil_div(out.shape[2], 4);
-  const int64_t fitting = cache_bytes() * 3 / 4 / (36 * kFloat * (weights.inputs + panel));
-  const int64_t at_once = std::min(tiles, std::clamp<int64_t>(fitting, 28, 64));
-  // In cycles, for one picture.
-  const int64_t in_vectors = ceil_div(weights.inputs, lanes);
-  const int64_t out_vectors = ceil_div(weights.outputs, lanes);
-  const int64_t pairs = weights.inputs * out_vectors;
-  const int64_t winograd =
-      tiles * (22 * pairs + 130 * (in_vectors + out_vectors)) + ceil_div(tiles, at_once) * (70 * pairs + 3000);
-  return 2 * winograd < out.shape[1] * out.shape[2] * 9 * pairs ? at_once : 0;
-}
 
 class LinearKernel final : public Kernel {
  public:
-  LinearKernel(const Node& node, WeightStore& store)
-      : layer_{*node.op.as<Linear>(), store.pack(node), std::nullopt},
-        is_depthwise_(layer_.op.is_depthwise(node.inputs[1])) {
-    if (layer_.op.activation) layer_.activation = operation_of(*layer_.op.activation);
-    const std::optional<Window>& window = layer_.op.window;
-    suits_winograd_ = window && layer_.op.groups == 1 && layer_.weights.inputs >= 8 && window->kernel == Sizes{3, 3} &&
-                      window->strides == Sizes{1, 1} && window->dilations == Sizes{1, 1};
-  }
+  LinearKernel(const Linear& op, PackedWeights weights)
+      : layer_{op, std::move(weights), op.activation ? operation_of(*op.activation) : std::nullopt} {}
 
   bool reads(size_t input) const override { return input == 0 || input == 3; }
 
   bool accepts(size_t operand, const View& view) const override {
-    return (operand == 0 && layer_.op.window && !is_depthwise_ && !suits_winograd_) || view.pitch();
+    return (operand == 0 && layer_.op.method == Linear::Method::direct) || view.pitch();
   }
 
   std::unique_ptr<Task> bind(std::span<const View> operands, Bindings& sizes) const override {
-    if (!layer_.op.window) return std::make_unique<PointwiseTask>(layer_, operands);
-    const int64_t tiles = suits_winograd_ ? winograd_tiles(layer_.weights, operands.back()) : 0;
-    if (is_depthwise_ || tiles > 0) return std::make_unique<SweepTask>(layer_, operands, sizes, tiles);
-    return std::make_unique<DirectTask>(layer_, operands, sizes);
+    switch (layer_.op.method) {
+      case Linear::Method::pointwise: return std::make_unique<PointwiseTask>(layer_, operands);
+      case Linear::Method::direct: return std::make_unique<DirectTask>(layer_, operands, sizes);
+      default: return std::make_unique<SweepTask>(layer_, operands, sizes);
+    }
   }
 
  private:
   Layer layer_;
-  bool is_depthwise_;
-  bool suits_winograd_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> linear_kernel(const Node& node, WeightStore& store) {
-  return std::make_unique<LinearKernel>(node, store);
+  return std::make_unique<LinearKernel>(*node.op.as<Linear>(), store.pack(node));
 }
 
 }  // namespace ferrule::cpu

@@ -17,15 +17,38 @@ bool is_packable(Value weights) {
 
 Value zero_bias(Value weights) { return full(weights.builder(), DType::f32, {weights.dim(0)}, 0); }
 
+/// Compares estimates in cycles for one picture, which is taken to be of a middling size if that is open.
+bool winograd_wins(Value weights, Value result) {
+  const auto size = [&](int axis) {
+    return result.dim(axis).is_constant() ? std::min<int64_t>(result.dim(axis).value(), 256) : 28;
+  };
+  const int64_t lanes = simd::geometry().lanes;
+  const int64_t tiles = std::max(ceil_div(size(1), 4) * ceil_div(size(2), 4), simd::geometry().panel / lanes);
+  const int64_t in_vectors = ceil_div(weights.dim(1).value(), lanes);
+  const int64_t out_vectors = ceil_div(weights.dim(0).value(), lanes);
+  const int64_t pairs = weights.dim(1).value() * out_vectors;
+  const int64_t winograd =
+      tiles * (21 * pairs + 130 * (in_vectors + out_vectors)) + ceil_div(tiles, 64) * (50 * pairs + 3000);
+  return 2 * winograd < size(1) * size(2) * 9 * pairs;
+}
+
+Linear::Method method_for(const Conv& op, Value weights, Value result) {
+  using enum Linear::Method;
+  const Window& window = op.window;
+  if (op.groups > 1) return weights.dim(1) == 1 && window.rank() <= 2 ? depthwise : direct;
+  if (window == Window::of(Sizes(window.rank(), 1), true)) return pointwise;
+  const bool suits = window.kernel == Sizes{3, 3} && window.strides == Sizes{1, 1} && window.dilations == Sizes{1, 1};
+  return suits && winograd_wins(weights, result) ? winograd : direct;
+}
+
 Value from_conv(Value convolution) {
   const Conv& op = *convolution.as<Conv>();
   Values in = convolution.node->inputs;
   if (in.size() < 3) in.push_back(zero_bias(in[1]));
   if (!in[2].node->is_constant) return {};
-  Linear linear{convolution.type(), op.window, op.groups};
-  if (op.groups == 1 && op.window == Window::of(Sizes(op.window.rank(), 1), true)) linear.window.reset();
-  if (op.groups > 1 && in[1].dim(1) == 1 && in[1].dim(0) != op.groups && op.window.rank() <= 2) {
-    // Each input channel feeds several outputs: repeat it, and the convolution is depthwise.
+  Linear linear{convolution.type(), method_for(op, in[1], convolution), op.window, op.groups};
+  if (linear.method == Linear::Method::depthwise && in[1].dim(0) != op.groups) {
+    // Each input channel feeds several outputs, so it is repeated.
     Shape repeated = in[0].shape();
     repeated.push_back(floor_div(in[1].dim(0), op.groups));
     in[0] = flatten(broadcast_to(unsqueeze(in[0], {-1}), repeated), in[0].rank() - 1, in[0].rank() + 1);
@@ -39,7 +62,7 @@ Value from_matmul(Value result) {
   if (product(weights.shape()) != weights.dim(-2) * weights.dim(-1)) return {};
   weights = transpose_matrices(reshape(weights, {weights.dim(-2), weights.dim(-1)}));
   const Value x = with_rank(result.operand(0), result.rank());
-  return result.builder().add(Linear{result.type(), std::nullopt}, {x, weights, zero_bias(weights)});
+  return result.builder().add(Linear{result.type()}, {x, weights, zero_bias(weights)});
 }
 
 /// A `Linear` node that is being extended, perhaps seen through a reshape.
@@ -68,7 +91,7 @@ class Extension {
 bool prefers_other(Value linear, Value other) {
   const auto* op = other.as<Linear>();
   return op != nullptr && other.node->id > linear.node->id && result_of(other).readers <= 1 && op->ends_in_sums() &&
-         other.node->inputs.size() == 3 && !op->is_depthwise(other.operand(1));
+         other.node->inputs.size() == 3 && op->method != Linear::Method::depthwise;
 }
 
 }  // namespace
@@ -110,7 +133,8 @@ Rules linear_rules() {
       {"residual-into-linear", sums + residual,
        [=](const Match& m) {
          Extension e(m[linear], m[sums]);
-         const bool suits = e.in.size() == 3 && !e.op.is_depthwise(e.in[1]) && m[residual].type() == m[sums].type();
+         const bool suits =
+             e.in.size() == 3 && e.op.method != Linear::Method::depthwise && m[residual].type() == m[sums].type();
          if (!suits || m[residual] == m[sums] || prefers_other(m[linear], m[residual])) return Value();
          e.in.push_back(reshape(m[residual], m[linear].shape()));
          return e.build();

@@ -64,8 +64,8 @@ Stored read_weights(Value weights) {
 PackedWeights describe(const Node& node) {
   const Linear& op = *node.op.as<Linear>();
   const Sizes shape = to_sizes(node.inputs[1].shape());
-  const int64_t groups = op.is_depthwise(node.inputs[1]) ? 1 : op.groups;
-  return {nullptr, groups, shape[0] / groups, shape[1], product(std::span(shape).subspan(2))};
+  const int64_t groups = op.method == Linear::Method::depthwise ? 1 : op.groups;
+  return {op.method, nullptr, groups, shape[0] / groups, shape[1], product(std::span(shape).subspan(2))};
 }
 
 /// Packs some outputs' weights for some inputs into the panel that starts at `panel`, which is already zero.
@@ -73,12 +73,14 @@ void pack_piece(const Stored& stored, const PackedWeights& packed, Range outputs
   const int64_t width = round_up(outputs.size(), simd::geometry().lanes);
   const Sizes& strides = stored.strides;
   const float* from = stored.tensor.elements<float>().data() + outputs.begin * strides[0] + inputs.begin * strides[1];
-  panel += inputs.begin * width;
-  const std::array to_strides = {int64_t{1}, width, packed.inputs * width};
-  if (packed.taps > 1 && strides[2] == 1 && strides[1] == packed.taps && packed.taps * width <= 4096) {
+  const std::array turned_strides = {int64_t{1}, packed.taps * width, width};
+  const std::array to_strides =
+      packed.method == Linear::Method::winograd ? turned_strides : std::array{int64_t{1}, width, packed.inputs * width};
+  panel += inputs.begin * to_strides[1];
+  if (to_strides != turned_strides && packed.taps > 1 && strides[2] == 1 && strides[1] == packed.taps &&
+      packed.taps * width <= 4096) {
     // A few taps are too short to transpose well, so they go together with their channels, and are sorted out after.
     alignas(kAlignment) std::array<float, 8192> turned;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    const std::array turned_strides = {int64_t{1}, packed.taps * width, width};
     const int64_t stretch = std::ssize(turned) / (packed.taps * width);
     for (int64_t i = 0; i < inputs.size(); i += stretch) {
       const std::array sizes = {outputs.size(), std::min(stretch, inputs.size() - i), packed.taps};
@@ -91,13 +93,14 @@ void pack_piece(const Stored& stored, const PackedWeights& packed, Range outputs
   if (stored.scales.empty()) return;
   const std::vector<float> scales(stored.scales.begin() + outputs.begin, stored.scales.begin() + outputs.end);
   for (int64_t tap = 0; tap < packed.taps; ++tap) {
-    const simd::Block block{panel + tap * to_strides[2], width, inputs.size(), outputs.size()};
+    const simd::Block block{panel + tap * to_strides[2], to_strides[1], inputs.size(), outputs.size()};
     simd::apply(Binary{Binary::Kind::mul}, block,
-                std::array<simd::Source, 2>{{{block.data, width}, {scales.data()}}}.data());
+                std::array<simd::Source, 2>{{{block.data, block.pitch}, {scales.data()}}}.data());
   }
 }
 
-void fill(const Stored& stored, const PackedWeights& packed, int64_t panel, float* data, ThreadPool& pool) {
+void fill(const Stored& stored, const PackedWeights& packed, float* data, ThreadPool& pool) {
+  const int64_t panel = packed.panel();
   const int64_t panels_in_group = ceil_div(packed.outputs, panel);
   const int64_t panels = packed.groups * panels_in_group;
   // Pieces are cut along whichever axis is outermost in the file.
@@ -122,12 +125,11 @@ void fill(const Stored& stored, const PackedWeights& packed, int64_t panel, floa
   release(stored.tensor.data(), bytes);
 }
 
-std::pair<uint64_t, uint64_t> fingerprint(const Stored& stored, const Tensor& bias, const PackedWeights& packed,
-                                          int64_t panel) {
+std::pair<uint64_t, uint64_t> fingerprint(const Stored& stored, const Tensor& bias, const PackedWeights& packed) {
   XXH3_state_t state;
   XXH3_128bits_reset(&state);
   const auto add = [&](const auto& list) { XXH3_128bits_update(&state, list.data(), list.size() * sizeof list[0]); };
-  add(std::array{packed.groups, packed.outputs, packed.inputs, packed.taps, panel});
+  add(std::array{packed.groups, packed.outputs, packed.inputs, packed.taps, static_cast<int64_t>(packed.method)});
   add(stored.strides);
   add(stored.scales);
   add(bias.elements<float>());
@@ -139,7 +141,7 @@ std::pair<uint64_t, uint64_t> fingerprint(const Stored& stored, const Tensor& bi
 }  // namespace
 
 void pack_panels(const Matrix& matrix, float* packed) {
-  const auto [name, lanes, panel] = simd::geometry();
+  const auto [lanes, panel] = simd::geometry();
   for (int64_t first = 0; first < matrix.columns; first += panel, packed += matrix.rows * panel) {
     const int64_t columns = std::min(panel, matrix.columns - first);
     const int64_t width = round_up(columns, lanes);
@@ -147,6 +149,11 @@ void pack_panels(const Matrix& matrix, float* packed) {
     copy_box(kFloat, std::array{matrix.rows, columns}, matrix.data + first * matrix.column_stride,
              std::array{matrix.row_stride, matrix.column_stride}, packed, std::array{width, int64_t{1}});
   }
+}
+
+int64_t PackedWeights::panel() const {
+  if (method == Linear::Method::depthwise) return outputs;
+  return method == Linear::Method::winograd ? simd::geometry().lanes : simd::geometry().panel;
 }
 
 int64_t PackedWeights::padded_outputs() const { return round_up(outputs, simd::geometry().lanes); }
@@ -171,9 +178,8 @@ PackedWeights WeightStore::pack(const Node& linear) {
   PackedWeights packed = describe(linear);
   const Stored stored = read_weights(linear.inputs[1]);
   const Tensor bias = evaluate(linear.inputs[2]);
-  const int64_t panel =
-      linear.op.as<Linear>()->is_depthwise(linear.inputs[1]) ? packed.outputs : simd::geometry().panel;
-  std::weak_ptr<const float>* shared = share_ ? &by_content_[fingerprint(stored, bias, packed, panel)] : nullptr;
+
+  std::weak_ptr<const float>* shared = share_ ? &by_content_[fingerprint(stored, bias, packed)] : nullptr;
   if (shared != nullptr) packed.data = shared->lock();
   if (packed.data) {
     if (!block_) expected_ -= static_cast<int64_t>(aligned(packed.bytes()));
@@ -183,7 +189,7 @@ PackedWeights WeightStore::pack(const Node& linear) {
   const std::shared_ptr<float> data = take(packed.bytes());
   copy_box(kFloat, std::array{packed.groups, packed.outputs}, bias.data(), std::array{packed.outputs, int64_t{1}},
            data.get(), std::array{packed.group_size(), int64_t{1}});
-  fill(stored, packed, panel, data.get(), pool_);
+  fill(stored, packed, data.get(), pool_);
   packed.data = data;
   if (shared != nullptr) *shared = data;
   return packed;

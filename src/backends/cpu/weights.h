@@ -3,8 +3,8 @@
 #include <map>
 #include <memory>
 
+#include "backends/cpu/fused.h"
 #include "core/thread_pool.h"
-#include "ir/graph.h"
 
 namespace ferrule::cpu {
 
@@ -20,15 +20,17 @@ struct Matrix {
 /// Lays a matrix out as the panels that `simd::multiply` reads.
 void pack_panels(const Matrix& matrix, float* packed);
 
-/// The weights of a `Linear` node as its kernel reads them: for each group, the bias and then panels whose depth runs
-/// over taps and, within each, input channels. Depthwise weights are one group with a single, wide panel.
+/// The weights of a `Linear` node as its kernel reads them: for each group, the bias and then the panels that its
+/// method's code in `simd` asks for. Depthwise weights are one group with a single, wide panel.
 struct PackedWeights {
+  Linear::Method method;
   std::shared_ptr<const float> data;
   int64_t groups;
   int64_t outputs;  ///< For each group, like the inputs.
   int64_t inputs;
   int64_t taps;
 
+  int64_t panel() const;
   int64_t padded_outputs() const;
   int64_t group_size() const { return padded_outputs() * (1 + taps * inputs); }
   int64_t bytes() const { return groups * group_size() * static_cast<int64_t>(sizeof(float)); }

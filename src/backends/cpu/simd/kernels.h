@@ -16,11 +16,10 @@ using plan::Range;
 
 /// The shape of the register tile.
 struct Geometry {
-  std::string_view instruction_set;
   int64_t lanes;
   int64_t panel;  ///< The columns of a full panel of packed weights.
 };
-const Geometry& geometry();
+Geometry geometry();
 
 /// Does multiply-adds on registers alone, and returns how many operations that was.
 double spin(int64_t rounds);
@@ -129,7 +128,7 @@ void max_pool(const Sweep& sweep);
 void scaled_sum_pool(const Sweep& sweep);
 int64_t sweep_scratch_bytes(const Axis& y, const Axis& x);
 
-/// A 3x3 convolution with strides of 1, by Winograd's F(4,3), from the same packed weights as `multiply` would use.
+/// A 3x3 convolution with strides of 1, by Winograd's F(4,3). Weights are [vector of outputs][inputs][taps][lanes].
 void winograd(const Sweep& sweep, int64_t tiles_at_once);
 int64_t winograd_scratch_bytes(int64_t in_channels, int64_t tiles_at_once);
 

@@ -201,7 +201,7 @@ void dot_rows(const float* vector, const float* matrix, int64_t pitch, int64_t r
   }
 }
 
-Geometry own_geometry() { return {hwy::TargetName(HWY_TARGET), kLanes, kPanel}; }
+Geometry geometry() { return {kLanes, kPanel}; }
 
 double spin(int64_t rounds) {
   constexpr int kChains = 12;
@@ -229,21 +229,7 @@ FERRULE_DISPATCH(void, dot_rows,
                  (const float* vector, const float* matrix, int64_t pitch, int64_t rows, int64_t depth, float* out),
                  (vector, matrix, pitch, rows, depth, out))
 FERRULE_DISPATCH(double, spin, (int64_t rounds), (rounds))
-HWY_EXPORT(own_geometry);
-
-const Geometry& geometry() {
-  static const Geometry chosen = [] {
-    // Highway numbers better targets lower.
-    const char* cap = std::getenv("FERRULE_ISA");
-    const std::string_view name = cap != nullptr ? cap : "";
-    expect(name.empty() || name == "avx512" || name == "avx2" || name == "baseline",
-           "FERRULE_ISA is \"{}\"; expected avx512, avx2 or baseline", name);
-    if (name == "avx2") hwy::DisableTargets(HWY_AVX2 - 1);
-    if (name == "baseline") hwy::DisableTargets(HWY_STATIC_TARGET - 1);
-    return HWY_DYNAMIC_DISPATCH(own_geometry)();
-  }();
-  return chosen;
-}
+FERRULE_DISPATCH(Geometry, geometry, (), ())
 
 }  // namespace ferrule::cpu::simd
 #endif

@@ -11,12 +11,16 @@
 #include <cstring>
 
 #include "backends/cpu/simd/kernels.h"
+#include "backends/cpu/simd/processor.h"
 
 #ifndef FERRULE_DISPATCH
 /// Defines a function of kernels.h as a call of the best build of the function of that name.
-#define FERRULE_DISPATCH(Result, name, parameters, arguments) \
-  HWY_EXPORT(name);                                           \
-  Result name parameters { return HWY_DYNAMIC_DISPATCH(name) arguments; }
+#define FERRULE_DISPATCH(Result, name, parameters, arguments)                                    \
+  Result name parameters {                                                                       \
+    static constexpr Result(*kBuilds[])                                                          \
+        parameters = {&HWY_STATIC_DISPATCH(name), HWY_CHOOSE_AVX2(name), HWY_CHOOSE_AVX3(name)}; \
+    return kBuilds[static_cast<int>(processor().level)] arguments;                               \
+  }
 #define FERRULE_UNROLL _Pragma("GCC unroll 64")
 #define FERRULE_LAMBDA __attribute__((always_inline)) HWY_ATTR
 #endif

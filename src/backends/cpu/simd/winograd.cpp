@@ -1,8 +1,8 @@
 // Winograd's F(4,3): a 4x4 tile of a 3x3 convolution from 36 products instead of 144.
 //
 // The weights are transformed here, a few channels at a time, and not when the model is loaded. Transformed they are
-// four times as large, and reading them from memory would take as long as making them does. It also lets a layer
-// choose between this and the direct way for each input size, with its weights packed once.
+// four times as large, and reading them from memory would take as long as making them does. It also keeps loading
+// quick and memory small.
 #include <algorithm>
 #include <array>
 
@@ -18,9 +18,10 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-// The points are 0, ±a, ±b and infinity. These have half the rounding error of the textbook ±1 and ±2.
-constexpr float kA = 0.625F;
-constexpr float kB = 1.5F;
+// The points are 0, ±a, ±b and infinity. These have half the rounding error of the textbook ±1 and ±2, and with b = 2a
+// the weights' transform needs few enough constants to leave the registers to the sums.
+constexpr float kA = 0.71875F;
+constexpr float kB = 2 * kA;
 constexpr float kA2 = kA * kA;
 constexpr float kB2 = kB * kB;
 
@@ -39,16 +40,15 @@ HWY_INLINE std::array<Vec, 6> transform_inputs(const std::array<Vec, 6>& d) {
           add_scaled(add_scaled(d[5], -(kA2 + kB2), d[3]), kA2 * kB2, d[1])};
 }
 
-/// The filter's polynomial at each point. The interpolation's denominators are left for the outputs, which are fewer.
-HWY_INLINE std::array<Vec, 6> transform_weights(Vec g0, Vec g1, Vec g2) {
-  const Vec even_a = add_scaled(g0, kA2, g2);
-  const Vec even_b = add_scaled(g0, kB2, g2);
-  return {g0,
-          add_scaled(even_a, kA, g1),
-          add_scaled(even_a, -kA, g1),
-          add_scaled(even_b, kB, g1),
-          add_scaled(even_b, -kB, g1),
-          g2};
+/// The filter's polynomial at one point, given its value at the point before if that is this one's opposite. The
+/// interpolation's denominators are left for the outputs, which are fewer.
+template <bool kFromOpposite>
+HWY_INLINE Vec transform_weights(int point, Vec g0, Vec g1, Vec g2, Vec before) {
+  if (point == 0 || point == 5) return point == 0 ? g0 : g2;
+  const Vec x = splat(point < 3 ? kA : kB);
+  if (point % 2 == 1) return hn::MulAdd(hn::MulAdd(g2, x, g1), x, g0);
+  if (kFromOpposite) return hn::NegMulAdd(g1, splat(point < 3 ? kB : 2 * kB), before);
+  return hn::NegMulAdd(hn::NegMulAdd(g2, x, g1), x, g0);
 }
 
 HWY_INLINE std::array<Vec, 4> transform_outputs(const std::array<Vec, 6>& m) {
@@ -63,26 +63,34 @@ HWY_INLINE std::array<Vec, 4> transform_outputs(const std::array<Vec, 6>& m) {
           add_scaled(add_scaled(m[5], kAtA * kA2 * kA, odd_a), kAtB * kB2 * kB, odd_b)};
 }
 
-/// The input channels whose weights are transformed at once. One row of their 6x6 grid fits the first-level cache.
-constexpr int64_t kChunk = 32;
+/// The input channels whose weights are transformed at once.
+constexpr int64_t kChunk = 64;
+/// The tiles whose sums, for one column of the 6x6 grid, fit in registers beside the transform of the weights.
+constexpr int kLeadTiles = kPanelVectors;
 
-/// Places in the scratch memory. Each of the 36 points has a matrix, a line further on than need be so that they do
-/// not all fall into the same cache sets.
+// The scratch memory holds inputs [chunk][column][tile][6][channel], sums [column][tile][6][panel] and weights
+// [6][channel][panel]. Steps are an odd number of cache lines, so that the rows of a matrix spread over the cache's
+// sets.
+constexpr int64_t kInputStep = 6 * kChunk + 16;
+constexpr int64_t kSumStep = 6 * kPanel + 16;
+constexpr int64_t kWeightStep = kChunk * kPanel + 16;
+
 struct Scratch {
-  Scratch(int64_t channels, int64_t tiles)
-      : depth(round_up(channels, kLanes)), input_step(tiles * depth + 16), sum_step(tiles * kPanel + 16) {}
+  Scratch(int64_t channels, int64_t at_once)
+      : chunks(ceil_div(channels, kChunk)), tiles(std::max<int64_t>(at_once, kLeadTiles)) {}
 
-  static constexpr int64_t kWeightStep = kChunk * kPanel + 16;
-  int64_t depth;
-  int64_t input_step;
-  int64_t sum_step;
+  int64_t chunks;
+  int64_t tiles;
 
-  int64_t sums() const { return 36 * input_step; }
-  int64_t weights() const { return sums() + 36 * sum_step; }
+  int64_t inputs(int64_t channel, int column = 0) const {
+    return (channel / kChunk * 6 + column) * tiles * kInputStep + channel % kChunk;
+  }
+  int64_t sums(int column = 0) const { return inputs(chunks * kChunk) + column * tiles * kSumStep; }
+  int64_t weights() const { return sums(6); }
   int64_t end() const { return weights() + 6 * kWeightStep; }
 };
 
-HWY_NOINLINE void transform_input_tile(const Sweep& s, int64_t top, int64_t left, float* out, int64_t step) {
+HWY_NOINLINE void transform_input_tile(const Sweep& s, int64_t top, int64_t left, float* out, const Scratch places) {
   const float* pixels[6][6];
   const int64_t bottom = std::min(s.y.input, s.y.start(s.rows.end) + 2);  // Later rows may not exist yet.
   for (int i = 0; i < 6; ++i) {
@@ -101,31 +109,73 @@ HWY_NOINLINE void transform_input_tile(const Sweep& s, int64_t top, int64_t left
       for (int j = 0; j < 6; ++j) rows[i][j] = in_register(at.load(pixels[i][j] + c));
       rows[i] = transform_inputs(rows[i]);
     }
-    float* to = out + c;
+    float* to = out + places.inputs(c);
     FERRULE_UNROLL
-    for (int j = 0; j < 6; ++j) {
+    for (int j = 0; j < 6; ++j, to += places.tiles * kInputStep) {
       const auto column = transform_inputs({rows[0][j], rows[1][j], rows[2][j], rows[3][j], rows[4][j], rows[5][j]});
       FERRULE_UNROLL
-      for (int i = 0; i < 6; ++i, to += step) store(column[i], to);
+      for (int i = 0; i < 6; ++i) store(column[i], to + i * kChunk);
     }
   });
 }
 
-/// Makes column `kColumn` of the 6x6 grid for `count` weights of each of the nine taps.
-template <int kColumn>
-HWY_NOINLINE void transform_weight_column(const float* taps, int64_t tap_step, int64_t count, float* out) {
-  for (int64_t at = 0; at < count; at += kLanes) {
+/// The floats of one input channel's filters for one vector of outputs.
+constexpr int64_t kTaps = 9 * kLanes;
+
+/// One column of the grid, for a chunk of input channels and one vector of outputs.
+struct Column {
+  const float* taps;
+  int64_t channels;
+  const float* inputs;
+  float* sums;
+  bool accumulates;
+  float* kept;         ///< Where the transformed weights go, if further tiles need them.
+  const float* ahead;  ///< The taps to prefetch.
+};
+
+/// Transforms the weights and at once multiplies the first tiles by them, which hides the time that their loads take.
+template <int kColumn, bool kKeeps>
+HWY_NOINLINE void multiply_lead_tiles(const Column c) {
+  Vec sums[6][kLeadTiles];
+  FERRULE_UNROLL
+  for (int i = 0; i < 6; ++i) {
+    FERRULE_UNROLL
+    for (int t = 0; t < kLeadTiles; ++t) sums[i][t] = c.accumulates ? load(c.sums + i * kPanel + t * kSumStep) : zero();
+  }
+  const float* taps = c.taps;
+  const float* inputs = c.inputs;
+  const float* ahead = c.ahead + kColumn * c.channels * kTaps / 6;
+  for (int64_t k = 0; k < c.channels; ++k, ++inputs, taps += kTaps, ahead += kTaps / 6) {
+    __builtin_prefetch(ahead, 0, 2);
+    if (kTaps / 6 > 16) __builtin_prefetch(ahead + 16, 0, 2);
     Vec g[3];
     FERRULE_UNROLL
     for (int i = 0; i < 3; ++i) {
-      const float* row = taps + 3 * i * tap_step + at;
-      g[i] = transform_weights(load(row), load(row + tap_step), load(row + 2 * tap_step))[kColumn];
+      const float* row = taps + 3 * i * kLanes;
+      g[i] =
+          in_register(transform_weights<false>(kColumn, load(row), load(row + kLanes), load(row + 2 * kLanes), zero()));
     }
-    const auto column = transform_weights(g[0], g[1], g[2]);
+    Vec weight = zero();
     FERRULE_UNROLL
-    for (int i = 0; i < 6; ++i) store(column[i], out + i * Scratch::kWeightStep + at);
+    for (int i = 0; i < 6; ++i) {
+      weight = transform_weights<true>(i, g[0], g[1], g[2], weight);
+      if (kKeeps) store(weight, c.kept + i * kWeightStep + k * kPanel);
+      FERRULE_UNROLL
+      for (int t = 0; t < kLeadTiles; ++t)
+        sums[i][t] = hn::MulAdd(splat(inputs[i * kChunk + t * kInputStep]), weight, sums[i][t]);
+    }
+  }
+  FERRULE_UNROLL
+  for (int i = 0; i < 6; ++i) {
+    FERRULE_UNROLL
+    for (int t = 0; t < kLeadTiles; ++t) store(sums[i][t], c.sums + i * kPanel + t * kSumStep);
   }
 }
+
+template <bool kKeeps>
+constexpr std::array kLeads = {&multiply_lead_tiles<0, kKeeps>, &multiply_lead_tiles<1, kKeeps>,
+                               &multiply_lead_tiles<2, kKeeps>, &multiply_lead_tiles<3, kKeeps>,
+                               &multiply_lead_tiles<4, kKeeps>, &multiply_lead_tiles<5, kKeeps>};
 
 HWY_NOINLINE void transform_output_tile(const Sweep& s, int64_t top, int64_t left, Range channels, const float* sums,
                                         int64_t step) {
@@ -138,10 +188,10 @@ HWY_NOINLINE void transform_output_tile(const Sweep& s, int64_t top, int64_t lef
     const float* from = sums + c - channels.begin;
     std::array<Vec, 4> columns[6];
     FERRULE_UNROLL
-    for (int j = 0; j < 6; ++j) {
+    for (int j = 0; j < 6; ++j, from += step) {
       std::array<Vec, 6> m;
       FERRULE_UNROLL
-      for (int i = 0; i < 6; ++i, from += step) m[i] = in_register(load(from));
+      for (int i = 0; i < 6; ++i) m[i] = in_register(load(from + i * kPanel));
       columns[j] = transform_outputs(m);
     }
     const Vec bias = load(e.bias + c);
@@ -168,32 +218,41 @@ HWY_NOINLINE void transform_output_tile(const Sweep& s, int64_t top, int64_t lef
 
 /// The 36 products for one panel of output channels.
 void multiply_points(const Sweep& s, const Scratch& at, int64_t tiles, int64_t channel) {
-  static constexpr std::array kTransforms = {&transform_weight_column<0>, &transform_weight_column<1>,
-                                             &transform_weight_column<2>, &transform_weight_column<3>,
-                                             &transform_weight_column<4>, &transform_weight_column<5>};
   auto* scratch = reinterpret_cast<float*>(s.scratch);
   const int64_t width = std::min(kPanel, round_up(s.out_channels - channel, kLanes));
-  const int64_t tap_step = s.in_channels * width;
   const float* taps = s.weights + 9 * s.in_channels * channel;
+  const auto& leads = tiles > kLeadTiles ? kLeads<true> : kLeads<false>;
   for (int64_t c = 0; c < s.in_channels; c += kChunk) {
-    const Run run{c, std::min(kChunk, s.in_channels - c)};
-    const float* next = taps + (c + kChunk < s.in_channels ? (c + kChunk) * width : 9 * tap_step);
-    for (int point = 0; point < 36; ++point) {
-      if (point % 6 == 0)
-        kTransforms[point / 6](taps + c * width, tap_step, run.length * width, scratch + at.weights());
-      const Block sums{scratch + at.sums() + point * at.sum_step, kPanel, tiles, width};
-      // Four products share the prefetching of each tap's next chunk.
-      const int64_t share = kChunk * width / 4;
-      multiply_panel({scratch + point * at.input_step,
-                      at.depth,
-                      nullptr,
-                      {&run, 1},
-                      scratch + at.weights() + point % 6 * Scratch::kWeightStep,
-                      width,
-                      sums,
-                      {nullptr, c > 0 ? sums.data : nullptr, sums.pitch},
-                      reinterpret_cast<const std::byte*>(next + point / 4 * tap_step + point % 4 * share),
-                      share * static_cast<int64_t>(sizeof(float))});
+    const Run run{0, std::min(kChunk, s.in_channels - c)};
+    const int64_t to_next = c + kChunk < s.in_channels ? kChunk * kTaps : 9 * s.in_channels * width - c * kTaps;
+    float* kept = scratch + at.weights();
+    const auto lead = [&](int column, int64_t v) {
+      const float* own = taps + 9 * s.in_channels * v + c * kTaps;
+      leads[column]({own, run.length, scratch + at.inputs(c, column), scratch + at.sums(column) + v, c > 0, kept + v,
+                     own + to_next});
+    };
+    if (tiles <= kLeadTiles) {
+      // With nothing to keep, one vector's taps can stay in the first-level cache for all six columns.
+      for (int64_t i = 0; i < 6 * width / kLanes; ++i) lead(static_cast<int>(i % 6), i / 6 * kLanes);
+      continue;
+    }
+    for (int column = 0; column < 6; ++column) {
+      const float* inputs = scratch + at.inputs(c, column);
+      float* sums = scratch + at.sums(column);
+      for (int64_t v = 0; v < width; v += kLanes) lead(column, v);
+      for (int i = 0; i < 6; ++i) {
+        const Block rest{sums + i * kPanel + kLeadTiles * kSumStep, kSumStep, tiles - kLeadTiles, width};
+        multiply_panel({inputs + i * kChunk + kLeadTiles * kInputStep,
+                        kInputStep,
+                        nullptr,
+                        {&run, 1},
+                        kept + i * kWeightStep,
+                        kPanel,
+                        rest,
+                        {nullptr, c > 0 ? rest.data : nullptr, rest.pitch},
+                        nullptr,
+                        0});
+      }
     }
   }
 }
@@ -214,12 +273,12 @@ void winograd(const Sweep& s, int64_t tiles_at_once) {
     const int64_t tiles = std::min(block, total - first);
     const auto top = [&](int64_t tile) { return s.rows.begin + (first + tile) / across * 4; };
     const auto left = [&](int64_t tile) { return (first + tile) % across * 4; };
-    for (int64_t t = 0; t < tiles; ++t) transform_input_tile(s, top(t), left(t), scratch + t * at.depth, at.input_step);
+    for (int64_t t = 0; t < tiles; ++t) transform_input_tile(s, top(t), left(t), scratch + t * kInputStep, at);
     for (int64_t channel = s.channels.begin; channel < s.channels.end; channel += kPanel) {
       multiply_points(s, at, tiles, channel);
       const Range panel{channel, std::min(channel + kPanel, s.channels.end)};
       for (int64_t t = 0; t < tiles; ++t) {
-        transform_output_tile(s, top(t), left(t), panel, scratch + at.sums() + t * kPanel, at.sum_step);
+        transform_output_tile(s, top(t), left(t), panel, scratch + at.sums() + t * kSumStep, at.tiles * kSumStep);
       }
     }
   }
