@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "ops/activation.h"
@@ -129,6 +130,13 @@ Value repeat_pixels(Value x, const Sizes& factors) {
   return reshape(broadcast_to(reshape(x, spaced), repeated), merged);
 }
 
+/// Moves coordinates that rounding errors have put just beside a half back onto it, as ONNX Runtime does.
+Value restore_ties(Value at, Filter::Rounding rounding) {
+  if (rounding == Filter::Rounding::floor || rounding == Filter::Rounding::ceil) return at;
+  const Value half = floor(at) + 0.5;
+  return where(is_less_equal(abs(at - half), 1e-6), half, at);
+}
+
 Value resample_axis(Value x, const Resize& op, int axis, const ResizeAxis& given, double outside) {
   Builder& b = x.builder();
   const DType real = x.dtype() == DType::f64 && op.filter.kind != Filter::Kind::nearest ? DType::f64 : DType::f32;
@@ -141,6 +149,7 @@ Value resample_axis(Value x, const Resize& op, int axis, const ResizeAxis& given
       op, axis, x.dim(axis), op.shape[axis], scale ? scale : out / in, scale ? 1 / scale : in / out};
   Value at = given.start ? resampler.coordinates_between(cast(given.start, real), cast(given.end, real))
                          : resampler.coordinates();
+  if (op.divides_by_scale && op.filter.kind == Filter::Kind::nearest) at = restore_ties(at, op.filter.rounding);
   if (given.ceils_when_shrinking) at = where(is_less(resampler.scale, 1), unary(Unary::Kind::ceil, at), at);
   const bool widens = op.antialias && op.filter.kind != Filter::Kind::nearest;
   const Value y = widens ? resampler.antialias(x, at) : resampler.interpolate(x, at);
@@ -156,7 +165,8 @@ std::optional<std::pair<int64_t, int64_t>> equivalent_fraction(float scale) {
   for (int64_t denominator = 1; denominator <= kLargestDenominator; ++denominator) {
     const int64_t numerator = std::llround(static_cast<double>(scale) * static_cast<double>(denominator));
     if (static_cast<float>(numerator) / static_cast<float>(denominator) != scale) continue;
-    for (int64_t size = 1; size <= kMostChecked && size * numerator < denominator << 24; ++size) {
+    const bool is_exact = std::has_single_bit(static_cast<uint64_t>(denominator));
+    for (int64_t size = 1; !is_exact && size <= kMostChecked && size * numerator < denominator << 24; ++size) {
       if (static_cast<int64_t>(static_cast<float>(size) * scale) != size * numerator / denominator) return std::nullopt;
     }
     return std::pair(numerator, denominator);

@@ -68,9 +68,11 @@ def test_conv_transpose(case):
 def test_slice(case):
     shape = case.shape(least=0)
     axes = case.axes(len(shape))
-    ends = [[case.pick(case.integer(-7, 7), INT64.max, INT64.min) for _ in axes] for _ in range(2)]
     steps = [case.pick(1, 1, 2, 3, -1, -2, INT64.max) for _ in axes]
-    case.check("Slice", [case.floats(*shape)], [ints(*values) for values in (*ends, axes, steps)])
+    starts = [case.pick(case.integer(-7, 7), INT64.max, INT64.min) for _ in axes]
+    # Unlike the standard, ONNX Runtime takes the largest integer for the far end of a backward slice too.
+    ends = [case.pick(case.integer(-7, 7), INT64.max if step > 0 else 2**40, INT64.min) for step in steps]
+    case.check("Slice", [case.floats(*shape)], [ints(*values) for values in (starts, ends, axes, steps)])
 
 
 @holds(100)

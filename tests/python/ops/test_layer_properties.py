@@ -26,6 +26,13 @@ def test_resize(case):
     case.check("Resize", [x], parameters, **attributes)
 
 
+def test_nearest_resize_keeps_a_tie_that_float32_would_lose():
+    arrays = {"x": np.arange(7, dtype=np.float32), "roi": None, "scales": None, "sizes": ints(2)}
+    attributes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "round_prefer_ceil"}
+    model = load(make_model("Resize", arrays, ["x"], [], 1, 21, attributes))
+    assert model.run({"x": arrays["x"]})["out0"].tolist() == [0, 4]
+
+
 @holds()
 def test_resize_of_a_region(case):
     region = np.array([0, 0, *case.random.uniform(-0.2, 0.5, 2), 1, 1, *case.random.uniform(0.5, 1.2, 2)], np.float32)
