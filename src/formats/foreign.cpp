@@ -65,6 +65,17 @@ bool is_saved_model(std::string_view content) {
   return at + 1 < content.size() && content[at + 1] == '\x0a';
 }
 
+/// A GraphDef in protobuf's text form starts with a node, after any comments.
+bool is_text_graph(std::string_view content) {
+  const auto skip_blanks = [&] {
+    content.remove_prefix(std::min(content.find_first_not_of(" \t\r\n"), content.size()));
+  };
+  for (skip_blanks(); content.starts_with('#'); skip_blanks()) {
+    content.remove_prefix(std::min(content.find('\n'), content.size()));
+  }
+  return content.starts_with("node {") || content.starts_with("node{") || content.starts_with("node: {");
+}
+
 const char* verdict_on(std::string_view content, std::string_view name) {
   for (const auto& [offset, bytes, verdict] : kSignatures) {
     if (content.size() > offset && content.substr(offset).starts_with(bytes)) return verdict;
@@ -75,6 +86,9 @@ const char* verdict_on(std::string_view content, std::string_view name) {
   }
   if (is_saved_model(content)) {
     return "a TensorFlow SavedModel; freeze it with convert_variables_to_constants_v2, or convert it to .tflite";
+  }
+  if (is_text_graph(content)) {
+    return "a TensorFlow graph in text form; name the binary .pb file, or write one with as_text=False";
   }
   constexpr std::string_view kIndexTrailer = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
   if (content.ends_with(kIndexTrailer) || name.ends_with(".meta") || mentions(name, ".data-0000")) return kCheckpoint;

@@ -7,6 +7,7 @@
 #include "formats/foreign.h"
 #include "formats/onnx/onnx.h"
 #include "formats/paddle/paddle.h"
+#include "formats/tensorflow/tensorflow.h"
 
 namespace ferrule {
 namespace {
@@ -18,6 +19,7 @@ std::vector<Format> formats() {
   return {
       // One line for each format.
       paddle::kFormat,
+      tensorflow::kFormat,
       onnx::kFormat,
   };
 }
