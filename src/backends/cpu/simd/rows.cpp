@@ -53,6 +53,22 @@ HWY_INLINE void visit_reduction(Reduce::Kind kind, const Visit& visit) {
   }
 }
 
+/// The exponential of how far a score lies below the highest.
+HWY_INLINE Vec exp_of_gap(Vec gap) {
+  return bounded_exp2(at_least(splat(-250), gap * splat(std::numbers::log2e_v<float>)));
+}
+
+/// The logarithm of a row's total. One that is nearly 1 has lost the small terms, so they are summed again by
+/// themselves.
+Vec log_of_total(const float* scores, int64_t count, Vec highest, Vec total) {
+  if (!(hn::GetLane(total) < 1.01F)) return log(total);
+  const Vec others = sum_row(count, [&](int64_t i, auto at) FERRULE_LAMBDA {
+    const Vec score = at.load(scores + i);
+    return hn::IfThenElseZero(score < highest, exp_of_gap(score - highest));
+  });
+  return splat(std::log1p(hn::GetLane(others)));
+}
+
 }  // namespace
 
 void softmax(const Source& in, const Block& out, const Softmaxing& options) {
@@ -82,8 +98,7 @@ void softmax(const Source& in, const Block& out, const Softmaxing& options) {
       float* y = out.data + (first + r) * out.pitch;
       totals[r] =
           sum_row(count, [&, shift = highest[r], keeps = !options.logarithm](int64_t i, auto at) FERRULE_LAMBDA {
-            const Vec power =
-                bounded_exp2(at_least(splat(-250), (at.load(y + i) - shift) * splat(std::numbers::log2e_v<float>)));
+            const Vec power = exp_of_gap(at.load(y + i) - shift);
             if (keeps) at.store(power, y + i);
             return power;
           });
@@ -93,7 +108,7 @@ void softmax(const Source& in, const Block& out, const Softmaxing& options) {
       if (options.zero_nan_rows && std::isnan(hn::GetLane(totals[r]))) {
         std::fill_n(y, count, 0.0F);
       } else if (options.logarithm) {
-        const Vec excess = log(totals[r]);
+        const Vec excess = log_of_total(y, count, highest[r], totals[r]);
         for_each_vector({0, count}, [&](int64_t i, auto at)
                                         FERRULE_LAMBDA { at.store(at.load(y + i) - highest[r] - excess, y + i); });
       } else {
