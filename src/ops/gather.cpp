@@ -8,8 +8,21 @@
 namespace ferrule {
 namespace {
 
-/// Indices as int64 that count from the start. Looking them up in 0, 1, 2... is what checks their range.
-Value checked_indices(Value indices, const Dim& size) { return gather(iota(indices.builder(), size), indices, 0); }
+/// Indices as int64 that count from the start, times a stride. Looking them up in a table is what checks their range.
+Value checked_indices(Value indices, const Dim& size, const Dim& stride = 1) {
+  Builder& b = indices.builder();
+  return gather(b.add(Iota{size}, {b.size(0), b.size(stride)}), indices, 0);
+}
+
+/// Drops the last axes of element indices that were only broadcast to match `x`, so that whole rows move at once.
+Value without_repeated_tail(Value indices, Value x, int axis) {
+  if (indices.as<Broadcast>() == nullptr) return indices;
+  const Value source = with_rank(indices.operand(0), x.rank());
+  int kept = x.rank();
+  while (kept - 1 > axis && source.dim(kept - 1) == 1 && indices.dim(kept - 1) == x.dim(kept - 1)) --kept;
+  const auto head = [&](Value value) { return Shape(value.shape().begin(), value.shape().begin() + kept); };
+  return broadcast_to(reshape(source, head(source)), head(indices));
+}
 
 /// Numbers the items of the first `axes` axes of `x`, in a tensor of this rank.
 Value item_numbers(Value x, int axes, int rank) {
@@ -72,18 +85,20 @@ Value element_offsets(Value x, Value indices, int64_t axis) {
   expect(indices.rank() == x.rank(), "the indices {} do not have the rank of {}", indices.type(), x.type());
   Builder& b = x.builder();
   const int place = normalize_axis(axis, x.rank());
-  const Shape strides = dense_strides(x.shape());
+  indices = without_repeated_tail(indices, x, place);
+  const Shape strides = dense_strides(Shape(x.shape().begin(), x.shape().begin() + indices.rank()));
   Value starts = b.size(0);
-  for (int i = 0; i < x.rank(); ++i) {
+  for (int i = 0; i < indices.rank(); ++i) {
     if (i == place) continue;
     b.require_at_least(x.dim(i), indices.dim(i), "the indices are larger than the data along another axis");
     starts = starts + positions(indices, i) * b.size(strides[i]);
   }
-  return starts + checked_indices(indices, x.dim(place)) * b.size(strides[place]);
+  return starts + checked_indices(indices, x.dim(place), strides[place]);
 }
 
 Value gather_elements(Value x, Value indices, int64_t axis) {
-  return gather(flatten(x, 0, x.rank()), element_offsets(x, indices, axis), 0);
+  const Value rows = element_offsets(x, indices, axis);
+  return gather(flatten(x, 0, rows.rank()), rows, 0);
 }
 
 Value row_offsets(Value x, Value indices, int64_t batch_axes) {

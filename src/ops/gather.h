@@ -31,7 +31,8 @@ Value gather_nd(Value x, Value indices, int64_t batch_axes = 0);
 /// Reverses the first `lengths[i]` steps of item i of the batch.
 Value reverse_sequences(Value x, Value lengths, int64_t time_axis, int64_t batch_axis);
 
-/// Where `gather_elements` reads in the flattened `x`. Each index is checked against its own axis.
+/// The rows that `gather_elements` reads, once as many leading axes of `x` are flattened as the result has. Each index
+/// is checked against its own axis.
 Value element_offsets(Value x, Value indices, int64_t axis);
 
 /// The rows that `gather_nd` reads, once the indexed axes of `x` are flattened. Each coordinate is checked.

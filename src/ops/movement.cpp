@@ -299,13 +299,14 @@ Value tile(Value x, const Shape& repeats) {
   Shape repeated;
   Shape merged;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (repeats[axis] != 1) {
+    merged.push_back(repeats[axis] * x.dim(axis));
+    const bool needs_own_axis = repeats[axis] != 1 && x.dim(axis) != 1;
+    if (needs_own_axis) {
       spaced.emplace_back(1);
       repeated.push_back(repeats[axis]);
     }
     spaced.push_back(x.dim(axis));
-    repeated.push_back(x.dim(axis));
-    merged.push_back(repeats[axis] * x.dim(axis));
+    repeated.push_back(needs_own_axis ? x.dim(axis) : merged.back());
   }
   return reshape(broadcast_to(reshape(x, spaced), repeated), merged);
 }

@@ -57,7 +57,8 @@ Value scatter(Value x, Value indices, Value updates, int64_t axis, Reduction red
 }
 
 Value scatter_elements(Value x, Value indices, Value updates, int64_t axis, Reduction reduction) {
-  return reshape(scatter(flatten(x, 0, x.rank()), element_offsets(x, indices, axis), updates, 0, reduction), x.shape());
+  const Value rows = element_offsets(x, indices, axis);
+  return reshape(scatter(flatten(x, 0, rows.rank()), rows, updates, 0, reduction), x.shape());
 }
 
 Value scatter_nd(Value x, Value indices, Value updates, Reduction reduction) {

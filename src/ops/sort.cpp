@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <map>
 
 #include "core/elements.h"
@@ -43,6 +44,25 @@ Keys keys_of(const Tensor& tensor) {
     return std::isnan(x) ? kNaN : x < 0 ? ~bits : bits | kSign;
   });
   return keys;
+}
+
+/// Searches [outer, length, inner] elements, which may be unaligned, along the middle axis.
+template <class T>
+void find_best(const void* elements, int64_t length, int64_t inner, bool largest, std::span<int64_t> indices) {
+  for (int64_t lane = 0; lane < std::ssize(indices); ++lane) {
+    const auto* next =
+        static_cast<const std::byte*>(elements) + (lane + lane / inner * inner * (length - 1)) * sizeof(T);
+    T best{};
+    int64_t index = 0;
+    for (int64_t i = 0; i < length && !std::isnan(best); ++i, next += inner * sizeof(T)) {
+      T x;
+      std::memcpy(&x, next, sizeof x);
+      if (i > 0 && (largest ? x <= best : x >= best)) continue;
+      best = x;
+      index = i;
+    }
+    indices[lane] = index;
+  }
 }
 
 }  // namespace
@@ -92,22 +112,9 @@ void ArgReduce::eval(Eval& e) const {
   const std::span indices = e.output().elements<int64_t>();
   const int64_t length = in.shape()[axis];
   const int64_t inner = product(std::span(in.shape()).subspan(axis + 1));
-  Keys keys = keys_of(in);
-  if (!largest) {
-    const bool has_nan = is_float(in.dtype());
-    for (uint64_t& key : keys) key = has_nan && key == kNaN ? key : ~key;
-  }
-  std::ranges::fill(indices, 0);
-  for (int64_t start = 0; start < std::ssize(indices); start += inner) {
-    uint64_t* best = keys.data() + start * length;  // The first row holds the best so far.
-    for (int64_t i = 1; i < length; ++i) {
-      for (int64_t j = 0; j < inner; ++j) {
-        if (best[i * inner + j] <= best[j]) continue;
-        best[j] = best[i * inner + j];
-        indices[start + j] = i;
-      }
-    }
-  }
+  // Segmentation ends with this over a large float32 tensor, which is worth reading where it lies.
+  if (in.dtype() == DType::f32) return find_best<float>(in.data(), length, inner, largest, indices);
+  visit_wide(in.dtype(), [&]<class T>(T) { find_best<T>(widen<T>(in).data(), length, inner, largest, indices); });
 }
 
 Types Unique::infer(Builder&, const Values& in) const {

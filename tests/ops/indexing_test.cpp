@@ -25,6 +25,16 @@ TEST(GatherBatched, GivesEachItemItsOwnIndices) {
   EXPECT_TRUE(is_close(y, tensor({2, 2, 1}, {2, 5, 6, 9})));
 }
 
+TEST(ElementIndices, ThatWereBroadcastMoveWholeRows) {
+  const Tensors inputs = {counting({2, 3, 2}), indices({2, 1, 1}, {2, 0})};
+  const auto repeated = [](const Values& in) { return tile(in[1], {1, 1, 2}); };
+  const Tensor y = run(inputs, [&](const Values& in) {
+    EXPECT_EQ(element_offsets(in[0], repeated(in), 1).shape(), (Shape{2, 1}));
+    return scatter_elements(in[0], repeated(in), gather_elements(in[0], repeated(in), 1), 1, Reduce::Kind::sum);
+  });
+  EXPECT_TRUE(is_close(y, tensor({2, 3, 2}, {0, 1, 2, 3, 8, 10, 12, 14, 8, 9, 10, 11})));
+}
+
 TEST(Indices, AreCheckedAgainstTheirOwnAxis) {
   // Once flattened, the place (0, 3) would be a valid element of the next row.
   const Tensors inputs = {counting({2, 3}), indices({1, 2}, {0, 3})};
