@@ -5,11 +5,15 @@
 #include "ir/rewriter.h"
 #include "ops/activation.h"
 #include "ops/conv.h"
+#include "ops/conv_transpose.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
 #include "ops/pool.h"
+#include "ops/quantize.h"
 #include "ops/reduce.h"
+#include "ops/resize.h"
 #include "ops/softmax.h"
+#include "ops/sort.h"
 
 namespace ferrule {
 namespace {
@@ -56,6 +60,12 @@ const Axes* common_permutation(const Values& inputs, int rank) {
   return best;
 }
 
+template <class T>
+std::optional<Op> along_source_axis(T op, const Axes& permutation) {
+  op.granularity.axis = permutation[op.granularity.axis];
+  return op.granularity.block == 0 ? std::optional<Op>(op) : std::nullopt;
+}
+
 /// What does to x that which `op` does to x transposed by `permutation`, up to the same transpose.
 std::optional<Op> untransposed(const Op& op, const Axes& permutation) {
   const auto back = [&](const Shape& list) { return permute(list, inverse(permutation)); };
@@ -66,6 +76,16 @@ std::optional<Op> untransposed(const Op& op, const Axes& permutation) {
   if (const auto* slice = op.as<Slice>()) return Slice{back(slice->starts), back(slice->sizes), back(slice->steps)};
   if (const auto* pad = op.as<Pad>()) return Pad{back(pad->before), back(pad->after)};
   if (const auto* broadcast = op.as<Broadcast>()) return Broadcast{back(broadcast->shape)};
+  if (const auto* extend = op.as<Extend>()) return Extend{extend->border, back(extend->before), back(extend->after)};
+  if (const auto* arg = op.as<ArgReduce>()) return ArgReduce{permutation[arg->axis], arg->largest};
+  if (const auto* quantize = op.as<Quantize>()) return along_source_axis(*quantize, permutation);
+  if (const auto* dequantize = op.as<Dequantize>()) return along_source_axis(*dequantize, permutation);
+  if (const auto* resize = op.as<Resize>()) {
+    Resize turned = *resize;
+    turned.shape = back(turned.shape);
+    if (!turned.scales.empty()) turned.scales = permute(turned.scales, inverse(permutation));
+    return turned;
+  }
   if (const auto* reduce = op.as<Reduce>()) {
     Axes axes = permute(permutation, reduce->axes);
     std::ranges::sort(axes);
@@ -157,6 +177,7 @@ void pass_name_back(Value value) {
 Value move_transposes(Builder& b, const Node& node, bool channels_last) {
   std::ranges::for_each(node.inputs, pass_name_back);
   if (const Value turned = turn<Conv>(b, node, channels_last)) return turned;
+  if (const Value turned = turn<ConvTranspose>(b, node, channels_last)) return turned;
   if (const Value turned = turn<Pool>(b, node, channels_last)) return turned;
   if (std::ranges::none_of(node.inputs, [](Value input) { return input.as<Transpose>(); })) return {};
   return node.op.as<Reshape>() ? sink_through_reshape(node.inputs[0], node.type().shape) : sink(b, node);
