@@ -19,6 +19,8 @@ ferrule_part(formats/open USES ${importers})
 
 ferrule_part(rewrite USES ferrule_ops)
 
+ferrule_part(formats/onnx_writer USES ferrule_formats ferrule_rewrite)
+
 ferrule_part(plan FAST USES ferrule_ops)
 
 # Highway builds these once for each instruction set. On x86 the least is SSSE3, which every 64-bit processor in use has.
@@ -32,7 +34,7 @@ endif()
 
 ferrule_part(backends/cpu FAST USES ferrule_backends_cpu_simd ferrule_rewrite dependency::xxhash)
 
-ferrule_part(runtime FAST USES ferrule_backends_cpu ferrule_formats_open)
+ferrule_part(runtime FAST USES ferrule_formats_onnx_writer ferrule_backends_cpu ferrule_formats_open)
 set_property(SOURCE runtime/model.cpp PROPERTY COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
 
 ferrule_part(verify USES ferrule_ir)

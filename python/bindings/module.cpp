@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include "opening.h"
+#include "runtime/convert.h"
 #include "runtime/session.h"
 
 namespace ferrule::python {
@@ -204,6 +205,17 @@ nb::dict metadata_of(const PythonModel& model) {
   return metadata;
 }
 
+int convert(nb::handle model, nb::handle out, nb::handle opset, nb::handle weights, nb::handle shapes,
+            nb::handle inputs, nb::handle outputs, nb::handle signature) {
+  int number = 0;
+  expect(opset.is_none() || (nb::try_cast(opset, number) && number != 0), "expected an opset or None, got {}",
+         nb::repr(opset).c_str());
+  const std::string path = to_path(out);
+  const Network network = open_network(model, weights, reading_options(shapes, inputs, outputs, signature));
+  const nb::gil_scoped_release unlocked;
+  return convert_to_onnx(network, path, number);
+}
+
 void bind_model(nb::module_& module) {
   const nb::class_<State> state(module, "State", "One stream of a stateful model, from `Model.new_state`.");
   using Self = const PythonModel&;
@@ -222,6 +234,9 @@ void bind_model(nb::module_& module) {
              "precision"_a = "exact", "device"_a = "cpu", nb::kw_only(), "backend"_a = "tuned", "shapes"_a = nb::none(),
              "inputs"_a = nb::none(), "outputs"_a = nb::none(), "signature"_a = nb::none(), "max_memory"_a = nb::none(),
              "Opens a model file or folder, or the content of a file. The format is told from the content.");
+  module.def("convert", convert, "path_or_bytes"_a.none(), "out"_a.none(), "opset"_a = nb::none(), nb::kw_only(),
+             "weights"_a = nb::none(), "shapes"_a = nb::none(), "inputs"_a = nb::none(), "outputs"_a = nb::none(),
+             "signature"_a = nb::none(), "Writes a model out as simplified, standard ONNX, and returns the opset.");
 }
 
 }  // namespace

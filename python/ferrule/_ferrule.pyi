@@ -79,3 +79,19 @@ def load(
     max_memory: int | None = None,
 ) -> Model:
     """Opens a model file or folder, or the content of a file. The format is told from the content."""
+
+def convert(
+    path_or_bytes: _Source,
+    out: str | os.PathLike[str],
+    opset: int | None = None,
+    *,
+    weights: _Source | None = None,
+    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    signature: str | None = None,
+) -> int:
+    """Writes a model out as simplified, standard ONNX, and returns the opset.
+
+    With no `opset` that is 17, or the lowest later one that the model needs. The other arguments are those of `load`.
+    """

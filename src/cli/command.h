@@ -45,5 +45,6 @@ std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> verify_command();
+std::unique_ptr<Command> convert_command();
 
 }  // namespace ferrule::cli

@@ -39,6 +39,7 @@ int dispatch(int count, char** arguments) {
       inspect_command(),
       bench_command(),
       verify_command(),
+      convert_command(),
   };
   CLI::App app("Runs trained neural networks from the files that they are already in.", "ferrule");
   app.set_version_flag("--version", fmt::format("ferrule {}", version()));

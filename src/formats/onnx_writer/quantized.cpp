@@ -1,0 +1,115 @@
+#include "ops/quantized.h"
+
+#include "core/elements.h"
+#include "formats/onnx_writer/network.h"
+#include "ops/activation.h"
+#include "ops/movement.h"
+#include "ops/normalize.h"
+
+namespace ferrule::onnx_writer {
+namespace {
+
+constexpr DTypes kFloat8 = {DType::f8e4m3fn, DType::f8e4m3fnuz, DType::f8e5m2, DType::f8e5m2fnuz};
+
+/// Whether some opset's QuantizeLinear makes the type.
+bool is_quantized_type(DType dtype) { return bits_of(dtype) <= (is_float(dtype) ? 8 : 16) && dtype != DType::f8e8m0; }
+
+/// Fails rather than give up the quantised form in an opset that lacks it.
+AttributeList parameter_attributes(const NodeWriter& w, DType quantized, const Granularity& granularity) {
+  expect(bits_of(quantized) != 16 || w.opset >= 21, "there is no quantisation to {}", quantized);
+  if (w[1].rank() == 0) return {};
+  expect(w.opset >= 13, "there is no quantisation by channel");
+  if (granularity.block == 0) return {{"axis", granularity.axis}};
+  expect(w.opset >= 21, "there is no quantisation by blocks");
+  return {{"axis", granularity.axis}, {"block_size", granularity.block}};
+}
+
+Value write_quantize(const NodeWriter& w, const Quantize& op) {
+  const DType real = w[0].dtype();
+  if (!is_quantized_type(op.to) || (real != DType::f32 && (real != DType::f16 || w.opset < 19))) return {};
+  AttributeList attributes = parameter_attributes(w, op.to, op.granularity);
+  if (!op.saturate && kFloat8.has(op.to)) attributes.emplace_back("saturate", 0);
+  const Value zero_point = w.node.inputs.size() > 2 ? w[2] : full(w.b, op.to, w[1].shape(), 0);
+  return w.emit("QuantizeLinear", {w[0], cast(w[1], real), zero_point}, std::move(attributes));
+}
+
+Value write_dequantize(const NodeWriter& w, const Dequantize& op) {
+  const DType quantized = w[0].dtype();
+  const Value zero_point = w.node.inputs.size() > 2 ? w[2] : Value();
+  if (op.to == DType::f64 || (!is_quantized_type(quantized) && quantized != DType::i32)) return {};
+  const DType real = w.opset >= 19 && op.to == DType::f16 && w[1].dtype() == op.to ? op.to : DType::f32;
+  if (quantized == DType::i32 && zero_point && !is_all_zeros(zero_point)) return {};  // ONNX allows it no other.
+  return cast(w.emit_as(w[0].type().with(real), "DequantizeLinear", {w[0], cast(w[1], real), zero_point},
+                        parameter_attributes(w, quantized, op.granularity)),
+              op.to);
+}
+
+/// One rounding in double precision, which is within a step of either rule.
+Value write_requantize(const NodeWriter& w, const Requantize& op) {
+  const DType real = op.rounding == Rounding::float_product && bits_of(op.to) <= 16 ? DType::f32 : DType::f64;
+  const Value factors = w.b.constant(make_tensor(real, {std::ssize(op.factors)}, op.factors));
+  Value y = round(cast(w[0], real) * (op.factors.size() == 1 ? reshape(factors, {}) : along(factors, w[0], op.axis)));
+  if (op.zero_point != 0) y = y + static_cast<double>(op.zero_point);
+  return cast(clamp(y, static_cast<double>(op.low), static_cast<double>(op.high)), op.to);
+}
+
+/// The operands, with any that are narrower than a byte widened to one.
+Values as_bytes(Values inputs) {
+  for (Value& input : inputs) input = cast(input, input.dtype() == DType::u8 ? DType::u8 : DType::i8);
+  return inputs;
+}
+
+Value write_integer_conv(const NodeWriter& w, const IntegerConv& op) {
+  if (op.conv.window.channels_last) {
+    IntegerConv turned = op;
+    turned.conv.window.channels_last = false;
+    return move_axis(w.b.add(turned, {move_axis(w[0], -1, 1), w[1], w[2], w[3]}), 1, -1);
+  }
+  return emit_conv(w, "ConvInteger", op.conv, as_bytes(w.node.inputs), w[2]);
+}
+
+Value write_integer_matmul(const NodeWriter& w, const IntegerMatMul&) {
+  Values inputs = as_bytes(w.node.inputs);
+  if (product(inputs[2].shape()) != 1) return {};
+  inputs[2] = reshape(inputs[2], {});
+  if (product(inputs[3].shape()) != (inputs[3].rank() == 0 ? 1 : inputs[3].dim(-1))) return {};
+  inputs[3] = reshape(inputs[3], product(inputs[3].shape()) == 1 ? Shape() : Shape{inputs[3].dim(-1)});
+  return inputs[3].rank() == 0 || inputs[1].rank() == 2 ? w.emit("MatMulInteger", inputs) : Value();
+}
+
+constexpr Row kRows[] = {
+    row<Quantize, write_quantize>(),
+    row<Dequantize, write_dequantize>(),
+    row<Requantize, write_requantize>(),
+    row<IntegerConv, write_integer_conv>(),
+    row<IntegerMatMul, write_integer_matmul>(),
+};
+
+}  // namespace
+
+std::span<const Row> quantized_rows() { return kRows; }
+
+Values spell_quantized(Builder& b, Node& node) {
+  if (const Value spelled = spell_with_floats(node.op, node.inputs)) return {spelled};
+  // Weights are moved while they are integers, so that the move is folded.
+  const auto* source = node.is_constant && !node.inputs.empty() ? node.inputs[0].as<Dequantize>() : nullptr;
+  if (source == nullptr || source->granularity.block > 0) return {};
+  Dequantize op = *source;
+  Values inputs = node.inputs[0].node->inputs;
+  int& axis = op.granularity.axis;
+  if (const auto* transpose = node.op.as<Transpose>()) {
+    if (inputs[1].rank() > 0) axis = inverse(transpose->permutation)[axis];
+  } else if (node.op.as<Reshape>() == nullptr) {
+    return {};
+  } else if (inputs[1].rank() > 0) {
+    const Dim outer = product(std::span(inputs[0].shape()).first(axis));
+    const std::span shape = node.type().shape;
+    for (axis = 0; shape[axis] != inputs[1].dim(0) || product(shape.first(axis)) != outer;) {
+      if (++axis == std::ssize(shape)) return {};
+    }
+  }
+  inputs[0] = b.add(node.op, {inputs[0]});
+  return {b.add(op, inputs)};
+}
+
+}  // namespace ferrule::onnx_writer

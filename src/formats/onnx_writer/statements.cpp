@@ -1,0 +1,55 @@
+#include "formats/onnx_writer/statements.h"
+
+#include <algorithm>
+
+namespace ferrule::onnx_writer {
+
+std::string UniqueNames::claim(std::string_view wanted) {
+  std::string name(wanted);
+  int& uses = uses_[name];
+  if (uses++ == 0) return name;
+  while (!uses_.try_emplace(name = fmt::format("{}_{}", wanted, uses - 1), 1).second) ++uses;
+  return name;
+}
+
+std::string Module::constant(const Tensor& tensor, std::string_view wanted_name) {
+  expect_type(type_of(tensor), opset);
+  // Small tensors are alike if their elements are, and large ones if they lie in the same place.
+  const std::string content = is_numeric(tensor.dtype()) && tensor.bytes() <= 256
+                                  ? std::string(reinterpret_cast<const char*>(tensor.data()), tensor.bytes())
+                                  : fmt::format("{}", static_cast<const void*>(tensor.data()));
+  std::string& name = initializer_by_content[to_string(type_of(tensor)) + content];
+  if (name.empty()) {
+    name = tensor_names.claim(wanted_name.empty() ? "constant" : wanted_name);
+    initializers.emplace_back(name, tensor);
+  }
+  return name;
+}
+
+std::string Statements::add(std::string_view type, Names inputs, AttributeList attributes) {
+  list.push_back({type, std::move(inputs), {module.tensor_names.claim(type)}, std::move(attributes)});
+  return list.back().outputs[0];
+}
+
+Encoder Statements::encode(std::set<std::string>& needed) const {
+  std::vector<const Statement*> live;
+  for (size_t i = list.size(); i-- > 0;) {
+    if (std::ranges::none_of(list[i].outputs, [&](const std::string& name) { return needed.contains(name); })) continue;
+    live.push_back(&list[i]);
+    for (const Names* names : {&list[i].inputs, &list[i].captures}) needed.insert(names->begin(), names->end());
+  }
+  Encoder graph;
+  for (; !live.empty(); live.pop_back()) {
+    const Statement& statement = *live.back();
+    Encoder node;
+    for (const std::string& name : statement.inputs) node.text(1, name);
+    for (const std::string& name : statement.outputs) node.text(2, name);
+    node.text(3, module.node_names.claim(statement.name.empty() ? statement.type : statement.name));
+    node.text(4, statement.type);
+    for (const Attribute& attribute : statement.attributes) node.message(5, attribute.encoded);
+    graph.message(1, node);
+  }
+  return graph;
+}
+
+}  // namespace ferrule::onnx_writer

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "formats/onnx_writer/encode.h"
+
+// ONNX graphs as lists of nodes that refer to each other by name.
+namespace ferrule::onnx_writer {
+
+using Names = std::vector<std::string>;
+
+/// Hands out names that differ from each other.
+class UniqueNames {
+ public:
+  /// The name itself if it is still free, or else with a number at its end.
+  std::string claim(std::string_view wanted);
+
+ private:
+  std::map<std::string, int> uses_;
+};
+
+/// What the graphs of one model share. All constants lie in the outermost graph, where bodies can read them too.
+struct Module {
+  int opset;
+  UniqueNames tensor_names = {};
+  UniqueNames node_names = {};
+  std::vector<std::pair<std::string, Tensor>> initializers = {};
+  std::map<std::string, std::string> initializer_by_content = {};
+
+  /// The name of an initializer that holds the tensor.
+  std::string constant(const Tensor& tensor, std::string_view wanted_name);
+};
+
+struct Statement {
+  std::string_view type;
+  Names inputs;
+  Names outputs;
+  AttributeList attributes = {};
+  std::string name = {};
+  Names captures = {};  ///< What its bodies read from outside.
+};
+
+/// The nodes of one graph.
+struct Statements {
+  Module& module;
+  std::vector<Statement> list = {};
+
+  /// Adds a node with one result, and returns the name of that.
+  std::string add(std::string_view type, Names inputs, AttributeList attributes = {});
+
+  /// Encodes the nodes that lead to the `needed` names, as fields of a `GraphProto`. Adds what they read to the set.
+  Encoder encode(std::set<std::string>& needed) const;
+};
+
+}  // namespace ferrule::onnx_writer

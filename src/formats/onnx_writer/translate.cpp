@@ -1,0 +1,67 @@
+#include <algorithm>
+
+#include "formats/onnx_writer/graph_writer.h"
+#include "formats/onnx_writer/node_writer.h"
+#include "ir/rewriter.h"
+#include "rewrite/layout.h"
+#include "rewrite/rules.h"
+
+namespace ferrule::onnx_writer {
+namespace {
+
+/// Whether a node is evaluated now and stored as its result: all constants but dequantised weights and those far larger than their formula.
+bool is_folded(const Node& node) {
+  constexpr int64_t kSmall = 1 << 16;
+  if (!node.is_constant || node.op->stays_formula || is_container(node.type().dtype)) return false;
+  int64_t formula = 0;
+  for (const Value input : node.inputs) formula += product(input.shape()).value();
+  return node.op.as<Constant>() != nullptr || product(node.type().shape).value() <= std::max(kSmall, 8 * formula);
+}
+
+bool is_final(const Node& node) {
+  return node.results.empty() || node.op.as<OnnxNode>() || node.op.as<Input>() || node.op.as<SizeValues>() || is_folded(node);
+}
+
+Values apply_rows(const NodeWriter& w, bool idioms) {
+  for (const auto rows : {control_flow_rows, elementwise_rows, idiom_rows, indexing_rows, movement_rows, network_rows, picture_rows, quantized_rows, recurrent_rows, string_rows, suppression_rows}) {
+    for (const Row& row : rows()) {
+      if (row.is_idiom != idioms || row.name != w.node.op->name) continue;
+      if (Values values = row.write(w); !values.empty()) return values;
+    }
+  }
+  return {};
+}
+
+Values write_or_lower(const NodeWriter& w) {
+  if (Values values = apply_rows(w, false); !values.empty()) return values;
+  expect(!w.node.op->is_primitive, "there is no operator for {}", w.node.op->name);
+  return w.node.op->lower(w.b, w.node.inputs);
+}
+
+/// Moves the symbols that a node defines to an alias of its replacements. The node itself can then be dropped.
+Values take_over(Builder& b, Node& node, const Values& replacements) {
+  const Shape symbols = node.op->defines();
+  if (replacements.empty() || symbols.empty()) return replacements;
+  node.op = OnnxNode{};
+  return b.add_node(OnnxNode{.results = types_of(node.outputs()), .symbols = symbols}, replacements);
+}
+
+}  // namespace
+
+Graph prepare(const Graph& graph) { return simplify(with_layout(rewrite(simplify(graph), spell_quantized), false)); }
+
+Graph translate(const Graph& graph, int opset) {
+  Graph result = rewrite(write_splits(graph, opset), [&](Builder& b, Node& node) {
+    return is_final(node) ? Values() : take_over(b, node, apply_rows({b, node, opset}, true));
+  });
+  const auto write = [&](Builder& b, Node& node) {
+    return is_final(node) ? Values() : take_over(b, node, write_or_lower({b, node, opset}));
+  };
+  for (int round = 0; !all_nodes(result, is_final); ++round) {
+    expect(round < 64, "the translation does not end");
+    result = rewrite(result, write);
+  }
+  return result;
+}
+
+}  // namespace ferrule::onnx_writer
