@@ -92,6 +92,10 @@ const char* verdict_on(std::string_view content, std::string_view name) {
   }
   constexpr std::string_view kIndexTrailer = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
   if (content.ends_with(kIndexTrailer) || name.ends_with(".meta") || mentions(name, ".data-0000")) return kCheckpoint;
+  if (name.ends_with(".prototxt") && mentions(content, "base_lr")) {
+    return "a Caffe solver; name the .prototxt of its network";
+  }
+  if (name.ends_with(".solverstate")) return "the state of a Caffe solver; use the .caffemodel that was saved with it";
   if (name.ends_with(".pdiparams")) return "the weights of a Paddle model; name its .pdmodel or .json file";
   if (name.ends_with(".onnx.data") || name.ends_with(".onnx_data")) {
     return "the weights of an ONNX model; name its .onnx file";

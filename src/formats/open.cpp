@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "core/text.h"
+#include "formats/caffe/caffe.h"
 #include "formats/foreign.h"
 #include "formats/onnx/onnx.h"
 #include "formats/paddle/paddle.h"
@@ -19,6 +20,7 @@ std::vector<Format> formats() {
   return {
       // One line for each format.
       paddle::kFormat,
+      caffe::kFormat,
       tensorflow::kFormat,
       onnx::kFormat,
   };
