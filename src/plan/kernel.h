@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <span>
 
@@ -16,6 +17,12 @@ struct Range {
   int64_t size() const { return end - begin; }
   bool operator==(const Range&) const = default;
 };
+
+/// Part i of n of a length, cut on multiples of the grain.
+inline Range share(int64_t length, int64_t grain, int64_t i, int64_t n) {
+  const int64_t units = ceil_div(length, grain);
+  return {ceil_div(units * i, n) * grain, std::min(ceil_div(units * (i + 1), n) * grain, length)};
+}
 
 /// How an operand lies in memory. Seen as a matrix, its columns are its last axis and its rows all the others.
 struct View {
@@ -68,7 +75,8 @@ class Task {
   int overwritable_input = -1;
   int64_t scratch_bytes = 0;
   int64_t weight_bytes = 0;
-  double cycles = 0;  ///< A rough guess, to tell whether threads are worth it.
+  int64_t rows_to_hide_weights = 24;  ///< With fewer in a window, the time goes to the weights.
+  double cycles = 0;                  ///< A rough guess, to tell whether threads are worth it.
 };
 
 /// One node's code and packed weights. It never changes, and serves every shape.

@@ -9,15 +9,9 @@ namespace {
 
 // Below these, waking the workers for a plan, or handing them a part, costs more than it saves.
 constexpr double kLeastThreadedCycles = 150'000;
-constexpr double kLeastPartCycles = 4'000;
+constexpr double kLeastPartCycles = 1'000;
 
 int64_t row_bytes(const View& view) { return view.bytes() / view.rows(); }
-
-/// Part i of n of a length, cut on multiples of the grain.
-Range share(int64_t length, int64_t grain, int64_t i, int64_t n) {
-  const int64_t units = ceil_div(length, grain);
-  return {ceil_div(units * i, n) * grain, std::min(ceil_div(units * (i + 1), n) * grain, length)};
-}
 
 /// Whether all that `producer` writes goes to `consumer` alone, which can take it row by row.
 bool feeds(const Step& producer, const Step& consumer, const Plan& plan, const std::vector<int>& uses) {
@@ -31,13 +25,15 @@ bool feeds(const Step& producer, const Step& consumer, const Plan& plan, const s
          read.columns() == written.columns() && read.is_dense() && written.is_dense();
 }
 
-/// Splits one step by rows, or by columns where each thread would else read more weights than it saves in input.
+/// Splits one step by rows, so that each thread stays with the data that it made. It splits by columns where that is
+/// much better balanced, or where a thread would have too few rows to hide the reading of all the weights.
 void split_step(Group& group, const Step& step, int64_t parts) {
   const Task& task = *step.task;
   const auto balance = [&](int64_t length, int64_t grain) {
     return static_cast<double>(length) / static_cast<double>(share(length, grain, 0, parts).size() * parts);
   };
-  const double bonus = !step.views.empty() && task.weight_bytes > step.views[0].bytes() ? 1.15 : 0.85;
+  const double bonus =
+      task.rows / parts < task.rows_to_hide_weights && task.weight_bytes > step.views[0].bytes() ? 1.15 : 0.8;
   const bool by_columns = balance(task.columns, task.column_grain) * bonus > balance(task.rows, task.row_grain);
   for (int64_t i = 0; i < parts; ++i) {
     Call call{group.first, {0, task.rows}, {0, task.columns}};

@@ -9,13 +9,14 @@ constexpr int kMostThreads = 1024;
 Compiler::Compiler(const Options& options) {
   expect(options.backend == "reference" || options.backend == "tuned",
          R"(expected the back end "tuned" or "reference", got "{}")", options.backend);
-  expect(options.precision != "fast", R"(the precision "fast" is not available in this version; use "exact")");
-  expect(options.precision == "exact", R"(expected the precision "exact" or "fast", got "{}")", options.precision);
+  expect(options.precision == "exact" || options.precision == "fast",
+         R"(expected the precision "exact" or "fast", got "{}")", options.precision);
   expect(options.device != "cuda", R"(the device "cuda" is not available in this version; use "cpu")");
   expect(options.device == "cpu", R"(expected the device "cpu" or "cuda", got "{}")", options.device);
   expect(options.threads >= 0 && options.threads <= kMostThreads, "expected 1 to {} threads, got {}", kMostThreads,
          options.threads);
-  if (options.backend == "tuned") cpu_.emplace(options.threads);
+  if (options.backend == "tuned")
+    cpu_.emplace(options.threads, options.precision == "fast" ? cpu::Precision::fast : cpu::Precision::exact);
 }
 
 std::unique_ptr<Executable> Compiler::compile(const Graph& graph, bool share_weights) {

@@ -11,10 +11,10 @@ namespace ferrule::cpu {
 
 class Backend::Target final : public plan::Target {
  public:
-  explicit Target(int threads) : pool_(threads), weights_(pool_) {}
+  Target(int threads, Precision precision) : precision_(precision), pool_(threads), weights_(pool_) {}
 
   std::unique_ptr<Executable> compile(const Graph& portable, bool share_weights) {
-    auto graph = std::make_shared<const Graph>(optimize(portable));
+    auto graph = std::make_shared<const Graph>(optimize(portable, precision_));
     const std::scoped_lock lock(compiling_);
     weights_.begin(*graph, share_weights);
     return plan::compile(std::move(graph), *this);
@@ -22,8 +22,10 @@ class Backend::Target final : public plan::Target {
 
   std::unique_ptr<Kernel> kernel_for(const Node& node) override {
     if (node.op.as<Linear>()) return linear_kernel(node, weights_);
-    for (const auto make : {elementwise_kernel, pool_kernel, matmul_kernel, attention_kernel, softmax_kernel,
-                            layer_norm_kernel, reduce_kernel, gather_kernel}) {
+    const bool rounds = precision_ == Precision::fast && simd::processor().gains_from_int16();
+    if (auto kernel = product_kernel(node, rounds ? simd::Arithmetic::int16 : simd::Arithmetic::float32)) return kernel;
+    for (const auto make :
+         {elementwise_kernel, pool_kernel, softmax_kernel, layer_norm_kernel, reduce_kernel, gather_kernel}) {
       if (auto kernel = make(node)) return kernel;
     }
     return nullptr;
@@ -34,12 +36,13 @@ class Backend::Target final : public plan::Target {
   int64_t strip_bytes() const override { return cache_bytes() / 2; }
 
  private:
+  Precision precision_;
   mutable ThreadPool pool_;
   std::mutex compiling_;
   WeightStore weights_;
 };
 
-Backend::Backend(int threads) : target_(std::make_unique<Target>(threads)) {}
+Backend::Backend(int threads, Precision precision) : target_(std::make_unique<Target>(threads, precision)) {}
 Backend::~Backend() = default;
 
 std::unique_ptr<Executable> Backend::compile(const Graph& graph, bool share_weights) {

@@ -7,11 +7,16 @@
 
 namespace ferrule::cpu {
 
+enum class Precision : uint8_t {
+  exact,
+  fast,  ///< Long sums of products are made in 16-bit integers, where the processor gains from that.
+};
+
 /// The threads and packed weights of one model. It must outlive what it compiles.
 class Backend {
  public:
   /// With 0 threads, there is one for each core that the process may use.
-  explicit Backend(int threads);
+  explicit Backend(int threads, Precision precision = Precision::exact);
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
   ~Backend();
@@ -28,7 +33,7 @@ class Backend {
 };
 
 /// What a portable graph becomes for this back end.
-Graph optimize(const Graph& graph);
+Graph optimize(const Graph& graph, Precision precision = Precision::exact);
 
 /// The float32 operations that one core can do in a second, measured now.
 double peak_flops();

@@ -24,6 +24,7 @@ struct Linear {
   Method method = Method::pointwise;
   Window window = {};
   int64_t groups = 1;
+  simd::Arithmetic arithmetic = simd::Arithmetic::float32;
   double low = -HUGE_VAL;
   double high = HUGE_VAL;
   std::optional<Op> activation = std::nullopt;

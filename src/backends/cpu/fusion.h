@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/backend.h"
 #include "rewrite/pattern.h"
 
 namespace ferrule::cpu {
@@ -8,7 +9,7 @@ namespace ferrule::cpu {
 Rules shaping_rules();
 
 /// Makes `Linear` nodes, and fuses what follows into them.
-Rules linear_rules();
+Rules linear_rules(Precision precision);
 
 /// An elementwise node as a `Chain` that has taken in the chains that only it reads, or no value if it cannot be one.
 Value chained(Builder& b, const Node& node);

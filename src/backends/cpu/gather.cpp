@@ -63,7 +63,7 @@ class GatherTask final : public Task {
 std::unique_ptr<Kernel> gather_kernel(const Node& node) {
   const bool suits =
       node.op.as<Gather>() && (node.inputs[1].dtype() == DType::i64 || node.inputs[1].dtype() == DType::i32);
-  return suits ? plain_kernel<Gather, GatherTask>(node, true) : nullptr;
+  return suits ? plain_kernel<Gather, GatherTask, true>(node) : nullptr;
 }
 
 }  // namespace ferrule::cpu

@@ -27,8 +27,7 @@ inline double pass_cycles(int64_t count) { return 6 * multiply_cycles(static_cas
 std::unique_ptr<Kernel> linear_kernel(const Node& node, WeightStore& store);
 std::unique_ptr<Kernel> elementwise_kernel(const Node& node);
 std::unique_ptr<Kernel> pool_kernel(const Node& node);
-std::unique_ptr<Kernel> matmul_kernel(const Node& node);
-std::unique_ptr<Kernel> attention_kernel(const Node& node);
+std::unique_ptr<Kernel> product_kernel(const Node& node, simd::Arithmetic arithmetic);
 std::unique_ptr<Kernel> softmax_kernel(const Node& node);
 std::unique_ptr<Kernel> layer_norm_kernel(const Node& node);
 std::unique_ptr<Kernel> reduce_kernel(const Node& node);
@@ -40,20 +39,22 @@ std::unique_ptr<Task> copy_task(const View& from, const View& to);
 void copy_box(size_t width, std::span<const int64_t> sizes, const void* from, std::span<const int64_t> from_strides,
               void* to, std::span<const int64_t> to_strides);
 
-/// The kernel of an operator `Op` on float32 that has nothing to pack. `T` is its task, made from the operator and the
-/// operands, and has a static `accepts`.
-template <class Op, class T>
-std::unique_ptr<Kernel> plain_kernel(const Node& node, bool any_type = false) {
-  struct Plain final : Kernel {
-    explicit Plain(const Op& op) : op(op) {}
-    bool accepts(size_t operand, const View& view) const override { return T::accepts(operand, view); }
-    std::unique_ptr<Task> bind(std::span<const View> operands, Bindings&) const override {
-      return std::make_unique<T>(op, operands);
-    }
-    const Op& op;
-  };
+/// The kernel of an operator `Op` on float32 that has nothing to pack, or null for any other node. `T` is its task,
+/// which is made from the operator, the operands and the `extra` arguments, and has a static `accepts`.
+template <class Op, class T, bool kAnyType = false, class... Extra>
+std::unique_ptr<Kernel> plain_kernel(const Node& node, Extra... extra) {
   const Op* op = node.op.as<Op>();
-  return op != nullptr && (any_type || node.type().dtype == DType::f32) ? std::make_unique<Plain>(*op) : nullptr;
+  if (op == nullptr || (!kAnyType && node.type().dtype != DType::f32)) return nullptr;
+  const auto make = [op, extra...](std::span<const View> operands) {
+    return std::make_unique<T>(*op, operands, extra...);
+  };
+  struct Plain final : Kernel {
+    explicit Plain(decltype(make) make_task) : make_task(make_task) {}
+    bool accepts(size_t operand, const View& view) const override { return T::accepts(operand, view); }
+    std::unique_ptr<Task> bind(std::span<const View> operands, Bindings&) const override { return make_task(operands); }
+    decltype(make) make_task;
+  };
+  return std::make_unique<Plain>(make);
 }
 
 /// A task that makes each row of its output from the same row of its first input.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/matrix.h"
 #include "backends/cpu/window_task.h"
 
 namespace ferrule::cpu {
@@ -46,29 +47,24 @@ class BoundLayer {
 class PointwiseTask final : public RowTask {
  public:
   PointwiseTask(const Layer& layer, std::span<const View> operands)
-      : RowTask(operands), layer_(layer, operands, *this) {
-    name = "matmul";
+      : RowTask(operands),
+        layer_(layer, operands, *this),
+        left_(rows, layer.weights.inputs, layer.weights.arithmetic, weight_bytes) {
+    name = layer.weights.is_rounded() ? "matmul int16" : "matmul";
+    scratch_bytes = left_.scratch_floats() * kFloat;
     columns = layer.weights.outputs;
     column_grain = simd::geometry().panel;
   }
 
   void run(const Frame& frame, Range range, Range channels) const override {
-    const simd::Source a = input(frame, range);
-    const simd::Run run{0, layer_.weights.inputs};
-    simd::multiply({a.data,
-                    a.pitch,
-                    nullptr,
-                    {&run, 1},
-                    layer_.weights.panels(),
-                    0,
-                    output(frame, range),
-                    layer_.epilogue(frame, range.begin),
-                    cache_bytes()},
-                   channels);
+    const simd::Product product{
+        .b = layer_.weights.panels(), .c = output(frame, range), .epilogue = layer_.epilogue(frame, range.begin)};
+    left_.multiply(input(frame, range), product, channels, reinterpret_cast<float*>(frame.scratch));
   }
 
  private:
   BoundLayer layer_;
+  LeftSide left_;
 };
 
 /// Sums over the filter's taps as runs of the input. Unless the input is dense and needs no padding, a few lines at a
@@ -77,7 +73,8 @@ class DirectTask final : public WindowTask {
  public:
   DirectTask(const Layer& layer, std::span<const View> operands, Bindings& sizes)
       : WindowTask(layer.op.window, operands, sizes, false), layer_(layer, operands, *this) {
-    name = "conv";
+    const bool is_rounded = layer.weights.is_rounded();
+    name = is_rounded ? "conv int16" : "conv";
     if (layer.weights.groups > 1) column_grain = layer.weights.outputs;
     is_padded_ = std::ranges::any_of(
         axes_, [](const simd::Axis& axis) { return axis.before > 0 || axis.span(axis.output) > axis.input; });
@@ -92,20 +89,22 @@ class DirectTask final : public WindowTask {
     const int64_t budget = std::max(cache_bytes() / 16, std::min(weight_bytes, 4 * cache_bytes()));
     const int64_t line_bytes = std::max(strides_[0] * axes_[0].stride * kFloat, out_line_ * 32);
     lines_at_once_ = std::min(ceil_div(budget, line_bytes), axes_[0].output);
-    if (is_staged_) scratch_bytes = checked_mul(axes_[0].span(lines_at_once_) * strides_[0], kFloat);
+    const int64_t floats = checked_mul(axes_[0].span(lines_at_once_), strides_[0]);
+    rounded_at_ = is_staged_ ? floats : 0;
+    scratch_bytes = checked_mul(rounded_at_ + (is_rounded ? floats : 0), kFloat);
+    if (is_rounded) extents.back() = simd::rounded_length(in_channels_);
+    const Sizes read_strides = dense_strides(extents);
 
     Sizes places, place_strides, taps, tap_strides;  // NOLINT(readability-isolate-declaration)
     for (size_t i = 0; i < axes_.size(); ++i) {
       places.push_back(i == 0 ? lines_at_once_ : axes_[i].output);
-      place_strides.push_back(axes_[i].stride * strides_[i]);
+      place_strides.push_back(axes_[i].stride * read_strides[i]);
       taps.push_back(axes_[i].kernel);
-      tap_strides.push_back(axes_[i].dilation * strides_[i]);
+      tap_strides.push_back(axes_[i].dilation * read_strides[i]);
     }
     row_starts_ = offsets(places, place_strides);
-    for_each_offset(taps, tap_strides, [&](int64_t offset) {
-      if (runs_.empty() || runs_.back().offset + runs_.back().length != offset) runs_.push_back({offset, 0});
-      runs_.back().length += layer.weights.inputs;
-    });
+    for_each_offset(taps, tap_strides,
+                    [&](int64_t offset) { add_runs(runs_, offset, layer.weights.inputs, layer.weights.arithmetic); });
   }
 
  private:
@@ -114,20 +113,19 @@ class DirectTask final : public WindowTask {
     const int64_t step = ceil_div(lines.size(), ceil_div(lines.size(), lines_at_once_));
     for (int64_t line = lines.begin; line < lines.end; line += step) {
       const int64_t count = std::min(step, lines.end - line);
-      const float* a = is_staged_ ? stage(in, line, count, reinterpret_cast<float*>(frame.scratch))
-                                  : in + axes_[0].start(line) * strides_[0];
+      auto* scratch = reinterpret_cast<float*>(frame.scratch);
+      const float* a = is_staged_ ? stage(in, line, count, scratch) : in + axes_[0].start(line) * strides_[0];
+      if (weights.is_rounded()) {
+        simd::round_rows({a, in_channels_}, axes_[0].span(count) * strides_[0] / in_channels_, in_channels_,
+                         scratch + rounded_at_);
+        a = scratch + rounded_at_;
+      }
       const int64_t pixel = first_pixel + line * out_line_;
       float* out = frame.at(frame.operands.size() - 1) + pixel * out_pitch_;
       for_each_item(channels, weights.outputs, [&](int64_t group, Range outputs) {
-        simd::multiply({a + group * weights.inputs,
-                        0,
-                        row_starts_.data(),
-                        runs_,
-                        weights.panels(group),
-                        0,
-                        {out + group * weights.outputs, out_pitch_, count * out_line_, weights.outputs},
-                        layer_.epilogue(frame, pixel, group),
-                        cache_bytes()},
+        const simd::Block c{out + group * weights.outputs, out_pitch_, count * out_line_, weights.outputs};
+        simd::multiply({a + group * weights.inputs, 0, row_starts_.data(), runs_, weights.panels(group), 0, c,
+                        layer_.epilogue(frame, pixel, group), weights.arithmetic},
                        outputs);
       });
     }
@@ -152,7 +150,8 @@ class DirectTask final : public WindowTask {
   BoundLayer layer_;
   bool is_padded_;
   bool is_staged_;
-  Sizes strides_;  ///< Of what the products read: the staged lines, or the input.
+  Sizes strides_;  ///< Of the staged lines, or else of the input.
+  int64_t rounded_at_;
   int64_t lines_at_once_;
   Sizes row_starts_;
   std::vector<simd::Run> runs_;
@@ -170,12 +169,14 @@ class SweepTask final : public WindowTask {
       cycles += pass_cycles(operands[0].size());
       column_grain = simd::geometry().lanes;
     } else {
-      name = "winograd";
+      name = layer.weights.is_rounded() ? "winograd int16" : "winograd";
       // More tiles share the cost of transforming the weights, which matters more than that they stay in cache.
       tiles_at_once_ = std::min<int64_t>(ceil_div(axes_[0].output, 4) * ceil_div(axes_[1].output, 4), 64);
-      scratch_bytes = simd::winograd_scratch_bytes(in_channels_, tiles_at_once_);
+      scratch_bytes = simd::winograd_scratch_bytes(in_channels_, tiles_at_once_, layer.weights.arithmetic);
       row_grain *= 4;
-      weight_bytes *= 2;  // Each call transforms them again, which costs about as much as reading them.
+      rows_to_hide_weights *= 16;
+      if (!layer.weights.is_rounded())
+        weight_bytes *= 2;  // Each call transforms them again, which costs about as much as reading them.
     }
   }
 
@@ -184,7 +185,7 @@ class SweepTask final : public WindowTask {
     simd::Sweep work = sweep(frame, in, first_pixel, lines, channels);
     work.weights = layer_.weights.panels();
     work.epilogue = layer_.epilogue(frame, first_pixel);
-    tiles_at_once_ == 0 ? simd::depthwise(work) : simd::winograd(work, tiles_at_once_);
+    tiles_at_once_ == 0 ? simd::depthwise(work) : simd::winograd(work, tiles_at_once_, layer_.weights.arithmetic);
   }
 
   BoundLayer layer_;

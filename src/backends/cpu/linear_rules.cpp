@@ -2,6 +2,7 @@
 
 #include "backends/cpu/fused.h"
 #include "backends/cpu/fusion.h"
+#include "backends/cpu/simd/processor.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -41,7 +42,20 @@ Linear::Method method_for(const Conv& op, Value weights, Value result) {
   return suits && winograd_wins(weights, result) ? winograd : direct;
 }
 
-Value from_conv(Value convolution) {
+/// Short sums gain too little from int16 to pay for the rounding, and are where it costs most accuracy.
+void choose_arithmetic(Linear& op, Value weights, Precision precision) {
+  constexpr int64_t kLeastDepth = 40;
+  const int64_t inputs = weights.dim(1).value();
+  const bool is_worthwhile = inputs >= kLeastDepth && op.groups == 1 && weights.dim(0).value() > simd::geometry().lanes;
+  if (precision != Precision::fast || !simd::processor().gains_from_int16() || !is_worthwhile) return;
+  op.arithmetic = simd::Arithmetic::int16;
+  // Rounded weights are stored transformed, and with few tiles to share them their reading would take all the time.
+  const bool has_few_tiles = op.type.rank() == 4 && (op.type.shape[1] * op.type.shape[2]).highest() < 100;
+  if (op.method == Linear::Method::winograd && (inputs > simd::kRoundedRun || has_few_tiles))
+    op.method = Linear::Method::direct;
+}
+
+Value from_conv(Value convolution, Precision precision) {
   const Conv& op = *convolution.as<Conv>();
   Values in = convolution.node->inputs;
   if (in.size() < 3) in.push_back(zero_bias(in[1]));
@@ -54,15 +68,18 @@ Value from_conv(Value convolution) {
     in[0] = flatten(broadcast_to(unsqueeze(in[0], {-1}), repeated), in[0].rank() - 1, in[0].rank() + 1);
     linear.groups = in[1].dim(0).value();
   }
+  choose_arithmetic(linear, in[1], precision);
   return convolution.builder().add(linear, in);
 }
 
-Value from_matmul(Value result) {
+Value from_matmul(Value result, Precision precision) {
   Value weights = result.operand(1);
   if (product(weights.shape()) != weights.dim(-2) * weights.dim(-1)) return {};
   weights = transpose_matrices(reshape(weights, {weights.dim(-2), weights.dim(-1)}));
   const Value x = with_rank(result.operand(0), result.rank());
-  return result.builder().add(Linear{result.type()}, {x, weights, zero_bias(weights)});
+  Linear linear{result.type()};
+  choose_arithmetic(linear, weights, precision);
+  return result.builder().add(linear, {x, weights, zero_bias(weights)});
 }
 
 /// A `Linear` node that is being extended, perhaps seen through a reshape.
@@ -96,7 +113,7 @@ bool prefers_other(Value linear, Value other) {
 
 }  // namespace
 
-Rules linear_rules() {
+Rules linear_rules(Precision precision) {
   using namespace patterns;
   const Pattern weights(is_packable, {});
   const Pattern convolution = made_by<Conv>({Pattern(), weights});
@@ -112,8 +129,8 @@ Rules linear_rules() {
       {sums});
 
   return {
-      {"conv-to-linear", convolution, [=](const Match& m) { return from_conv(m[convolution]); }},
-      {"matmul-to-linear", multiplied, [=](const Match& m) { return from_matmul(m[multiplied]); }},
+      {"conv-to-linear", convolution, [=](const Match& m) { return from_conv(m[convolution], precision); }},
+      {"matmul-to-linear", multiplied, [=](const Match& m) { return from_matmul(m[multiplied], precision); }},
       {"scale-into-linear", sums * c,
        [=](const Match& m) {
          Extension e(m[linear], m[sums]);

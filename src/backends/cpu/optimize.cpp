@@ -24,10 +24,10 @@ bool stays_whole(const Node& node) {
 
 }  // namespace
 
-Graph optimize(const Graph& graph) {
+Graph optimize(const Graph& graph, Precision precision) {
   static const Rules before_layout = join({portable_rules(), attention_rules()});
   // Once the channels are last, a norm over them is a layer norm.
-  static const Rules after_layout = join({normalization_rules(), shaping_rules(), linear_rules()});
+  const Rules after_layout = join({normalization_rules(), shaping_rules(), linear_rules(precision)});
 
   Graph result = lower(graph, stays_whole);
   result = apply_rules(result, before_layout);

@@ -65,37 +65,58 @@ PackedWeights describe(const Node& node) {
   const Linear& op = *node.op.as<Linear>();
   const Sizes shape = to_sizes(node.inputs[1].shape());
   const int64_t groups = op.method == Linear::Method::depthwise ? 1 : op.groups;
-  return {op.method, nullptr, groups, shape[0] / groups, shape[1], product(std::span(shape).subspan(2))};
+  return {op.method, op.arithmetic, nullptr, groups, shape[0] / groups, shape[1], product(std::span(shape).subspan(2))};
 }
 
-/// Packs some outputs' weights for some inputs into the panel that starts at `panel`, which is already zero.
-void pack_piece(const Stored& stored, const PackedWeights& packed, Range outputs, Range inputs, float* panel) {
+/// Copies some outputs' weights for some inputs to a panel, with the given steps between its inputs and its taps.
+void copy_piece(const Stored& stored, Range outputs, Range inputs, int64_t taps, float* to, int64_t input_step,
+                int64_t tap_step) {
   const int64_t width = round_up(outputs.size(), simd::geometry().lanes);
   const Sizes& strides = stored.strides;
   const float* from = stored.tensor.elements<float>().data() + outputs.begin * strides[0] + inputs.begin * strides[1];
-  const std::array turned_strides = {int64_t{1}, packed.taps * width, width};
-  const std::array to_strides =
-      packed.method == Linear::Method::winograd ? turned_strides : std::array{int64_t{1}, width, packed.inputs * width};
-  panel += inputs.begin * to_strides[1];
-  if (to_strides != turned_strides && packed.taps > 1 && strides[2] == 1 && strides[1] == packed.taps &&
-      packed.taps * width <= 4096) {
+  const std::array turned_strides = {int64_t{1}, taps * width, width};
+  const std::array to_strides = {int64_t{1}, input_step, tap_step};
+  if (to_strides != turned_strides && taps > 1 && strides[2] == 1 && strides[1] == taps && taps * width <= 4096) {
     // A few taps are too short to transpose well, so they go together with their channels, and are sorted out after.
     alignas(kAlignment) std::array<float, 8192> turned;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    const int64_t stretch = std::ssize(turned) / (packed.taps * width);
+    const int64_t stretch = std::ssize(turned) / (taps * width);
     for (int64_t i = 0; i < inputs.size(); i += stretch) {
-      const std::array sizes = {outputs.size(), std::min(stretch, inputs.size() - i), packed.taps};
+      const std::array sizes = {outputs.size(), std::min(stretch, inputs.size() - i), taps};
       copy_box(kFloat, sizes, from + i * strides[1], strides, turned.data(), turned_strides);
-      copy_box(kFloat, sizes, turned.data(), turned_strides, panel + i * width, to_strides);
+      copy_box(kFloat, sizes, turned.data(), turned_strides, to + i * input_step, to_strides);
     }
   } else {
-    copy_box(kFloat, std::array{outputs.size(), inputs.size(), packed.taps}, from, strides, panel, to_strides);
+    copy_box(kFloat, std::array{outputs.size(), inputs.size(), taps}, from, strides, to, to_strides);
   }
   if (stored.scales.empty()) return;
   const std::vector<float> scales(stored.scales.begin() + outputs.begin, stored.scales.begin() + outputs.end);
-  for (int64_t tap = 0; tap < packed.taps; ++tap) {
-    const simd::Block block{panel + tap * to_strides[2], to_strides[1], inputs.size(), outputs.size()};
-    simd::apply(Binary{Binary::Kind::mul}, block,
-                std::array<simd::Source, 2>{{{block.data, block.pitch}, {scales.data()}}}.data());
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const simd::Block block{to + tap * tap_step, input_step, inputs.size(), outputs.size()};
+    const std::array operands = {simd::Source{block.data, block.pitch}, simd::Source{scales.data()}};
+    simd::apply(Binary{Binary::Kind::mul}, block, operands.data());
+  }
+}
+
+/// Packs some outputs' weights for some inputs into the panel that starts at `panel`, which is already zero.
+void pack_piece(const Stored& stored, const PackedWeights& packed, Range outputs, Range inputs, float* panel,
+                float* spare) {
+  const int64_t width = round_up(outputs.size(), simd::geometry().lanes);
+  const bool is_winograd = packed.method == Linear::Method::winograd;
+  if (!packed.is_rounded()) {
+    const int64_t input_step = is_winograd ? packed.taps * width : width;
+    const int64_t tap_step = is_winograd ? width : packed.inputs * width;
+    return copy_piece(stored, outputs, inputs, packed.taps, panel + inputs.begin * input_step, input_step, tap_step);
+  }
+  for (int64_t first = inputs.begin; first < inputs.end; first += simd::kRoundedRun) {
+    const int64_t count = std::min(simd::kRoundedRun, inputs.end - first);
+    if (width != outputs.size()) std::fill_n(spare, packed.taps * count * width, 0.0F);
+    copy_piece(stored, outputs, {first, first + count}, packed.taps, spare, width, count * width);
+    for (int tap = 0; tap < (is_winograd ? 36 : packed.taps); ++tap) {
+      float* floats = spare + (is_winograd ? packed.taps : tap) * count * width;
+      if (is_winograd) simd::winograd_weights(spare, count * width, tap, floats);
+      const int64_t row = tap * simd::rounded_length(packed.inputs) + simd::rounded_length(first);
+      simd::round_columns(floats, count, width, panel + row * width);
+    }
   }
 }
 
@@ -106,10 +127,14 @@ void fill(const Stored& stored, const PackedWeights& packed, float* data, Thread
   // Pieces are cut along whichever axis is outermost in the file.
   const bool by_inputs = stored.strides[1] > stored.strides[0] && stored.strides[1] > stored.strides[2];
   const int64_t length = by_inputs ? packed.inputs : panels;
+  const int64_t grain = by_inputs && packed.is_rounded() ? simd::kRoundedRun : 1;
   const auto bytes = static_cast<int64_t>(stored.tensor.bytes());
-  const int64_t pieces = std::min(ceil_div(bytes, kPieceBytes), length);
-  pool.run(static_cast<int>(pieces), [&](int piece, int /*thread*/) {
-    const Range cut{length * piece / pieces, length * (piece + 1) / pieces};
+  const int64_t pieces = std::min(ceil_div(bytes, kPieceBytes), ceil_div(length, grain));
+  const int64_t spare_floats =
+      packed.is_rounded() ? (packed.taps + 1) * std::min(packed.inputs, simd::kRoundedRun) * panel : 0;
+  const Tensor spare(DType::f32, {pool.threads(), spare_floats});
+  pool.run(static_cast<int>(pieces), [&](int piece, int thread) {
+    const Range cut = plan::share(length, grain, piece, pieces);
     const std::byte* source = stored.tensor.data() + bytes / length * cut.begin;
     prefault(source, bytes / length * cut.size());
     for (int64_t i = by_inputs ? 0 : cut.begin; i < (by_inputs ? panels : cut.end); ++i) {
@@ -118,7 +143,8 @@ void fill(const Stored& stored, const PackedWeights& packed, float* data, Thread
       const int64_t base = group * packed.outputs;
       pack_piece(stored, packed, {base + first, base + std::min(first + panel, packed.outputs)},
                  by_inputs ? cut : Range{0, packed.inputs},
-                 data + group * packed.group_size() + packed.padded_outputs() + first * packed.taps * packed.inputs);
+                 data + group * packed.group_size() + packed.padded_outputs() + first * packed.depth(),
+                 spare.elements<float>().data() + thread * spare_floats);
     }
     release(source, bytes / length * cut.size());
   });
@@ -129,7 +155,8 @@ std::pair<uint64_t, uint64_t> fingerprint(const Stored& stored, const Tensor& bi
   XXH3_state_t state;
   XXH3_128bits_reset(&state);
   const auto add = [&](const auto& list) { XXH3_128bits_update(&state, list.data(), list.size() * sizeof list[0]); };
-  add(std::array{packed.groups, packed.outputs, packed.inputs, packed.taps, static_cast<int64_t>(packed.method)});
+  add(std::array{packed.groups, packed.outputs, packed.inputs, packed.taps, static_cast<int64_t>(packed.method),
+                 packed.depth()});
   add(stored.strides);
   add(stored.scales);
   add(bias.elements<float>());
@@ -140,20 +167,14 @@ std::pair<uint64_t, uint64_t> fingerprint(const Stored& stored, const Tensor& bi
 
 }  // namespace
 
-void pack_panels(const Matrix& matrix, float* packed) {
-  const auto [lanes, panel] = simd::geometry();
-  for (int64_t first = 0; first < matrix.columns; first += panel, packed += matrix.rows * panel) {
-    const int64_t columns = std::min(panel, matrix.columns - first);
-    const int64_t width = round_up(columns, lanes);
-    if (width != columns) std::fill_n(packed, matrix.rows * width, 0.0F);
-    copy_box(kFloat, std::array{matrix.rows, columns}, matrix.data + first * matrix.column_stride,
-             std::array{matrix.row_stride, matrix.column_stride}, packed, std::array{width, int64_t{1}});
-  }
-}
-
 int64_t PackedWeights::panel() const {
   if (method == Linear::Method::depthwise) return outputs;
-  return method == Linear::Method::winograd ? simd::geometry().lanes : simd::geometry().panel;
+  return method == Linear::Method::winograd && !is_rounded() ? simd::geometry().lanes : simd::geometry().panel;
+}
+
+int64_t PackedWeights::depth() const {
+  if (!is_rounded()) return taps * inputs;
+  return (method == Linear::Method::winograd ? 36 : taps) * simd::rounded_length(inputs);
 }
 
 int64_t PackedWeights::padded_outputs() const { return round_up(outputs, simd::geometry().lanes); }

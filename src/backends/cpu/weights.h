@@ -8,22 +8,11 @@
 
 namespace ferrule::cpu {
 
-/// A matrix of floats with any strides.
-struct Matrix {
-  const float* data;
-  int64_t rows, row_stride;
-  int64_t columns, column_stride;
-
-  Matrix transposed() const { return {data, columns, column_stride, rows, row_stride}; }
-};
-
-/// Lays a matrix out as the panels that `simd::multiply` reads.
-void pack_panels(const Matrix& matrix, float* packed);
-
 /// The weights of a `Linear` node as its kernel reads them: for each group, the bias and then the panels that its
 /// method's code in `simd` asks for. Depthwise weights are one group with a single, wide panel.
 struct PackedWeights {
   Linear::Method method;
+  simd::Arithmetic arithmetic;
   std::shared_ptr<const float> data;
   int64_t groups;
   int64_t outputs;  ///< For each group, like the inputs.
@@ -32,7 +21,10 @@ struct PackedWeights {
 
   int64_t panel() const;
   int64_t padded_outputs() const;
-  int64_t group_size() const { return padded_outputs() * (1 + taps * inputs); }
+  bool is_rounded() const { return arithmetic == simd::Arithmetic::int16; }
+  /// The rows of a panel.
+  int64_t depth() const;
+  int64_t group_size() const { return padded_outputs() * (1 + depth()); }
   int64_t bytes() const { return groups * group_size() * static_cast<int64_t>(sizeof(float)); }
   const float* bias(int64_t group = 0) const { return data.get() + group * group_size(); }
   const float* panels(int64_t group = 0) const { return bias(group) + padded_outputs(); }

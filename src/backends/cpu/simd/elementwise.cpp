@@ -19,18 +19,25 @@ namespace {
 template <size_t... kSource, class Function>
 HWY_NOINLINE bool map_sources(const Block out, const Source* given, const Function function) {
   constexpr size_t kCount = sizeof...(kSource);
+  if constexpr (kCount == 1)
+    if (given->repeats) {  // Rare, so the loop below does not allow for it.
+      for (int64_t row = 0; row < out.rows; ++row)
+        std::fill_n(out.data + row * out.pitch, out.columns, given->data[row * given->pitch]);
+      const Source filled{out.data, out.pitch};
+      return map_sources<kSource...>(out, &filled, function);
+    }
   const Source sources[] = {given[kSource]...};
   const bool is_flat =
       out.pitch == out.columns && ((sources[kSource].pitch == (sources[kSource].repeats ? 0 : out.columns)) && ...);
   const int64_t columns = is_flat ? out.rows * out.columns : out.columns;
   // A repeated element is read from a vector of copies, with an index that is masked to 0.
   float copies[kCount][kLanes];
-  const int64_t masks[] = {(sources[kSource].repeats ? 0 : -1)...};
+  const int64_t masks[] = {(kCount > 1 && sources[kSource].repeats ? 0 : -1)...};
   for (int64_t row = 0; row < (is_flat ? 1 : out.rows); ++row) {
     const float* from[] = {(sources[kSource].data + row * sources[kSource].pitch)...};
     FERRULE_UNROLL
     for (size_t i = 0; i < kCount; ++i) {
-      if (sources[i].repeats) store(splat(*std::exchange(from[i], copies[i])), copies[i]);
+      if (kCount > 1 && sources[i].repeats) store(splat(*std::exchange(from[i], copies[i])), copies[i]);
     }
     float* to = out.data + row * out.pitch;
     for_each_vector({0, columns}, [&](int64_t i, auto at) FERRULE_LAMBDA {

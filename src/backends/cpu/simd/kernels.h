@@ -67,19 +67,34 @@ struct Run {
   int64_t length;
 };
 
+enum class Arithmetic : uint8_t {
+  float32,
+  /// Both sides are rounded: each run of up to `kRoundedRun` floats is held as words of two 16-bit integers, and then
+  /// one float, the value of their unit. Lengths, offsets and pitches count those words.
+  int16,
+};
+
+constexpr int64_t kRoundedRun = 512;
+constexpr int64_t rounded_length(int64_t depth) { return (depth + 1) / 2 + ceil_div(depth, kRoundedRun); }
+
+/// Rounds the rows of A, and stores them one after another.
+void round_rows(const Source& in, int64_t rows, int64_t depth, float* out);
+/// Rounds a panel of B.
+void round_columns(const float* in, int64_t depth, int64_t width, float* out);
+
 /// C = A·B. A row of A is a list of runs from a starting point, so a convolution's taps need no copy.
 struct Product {
   const float* a;
-  int64_t a_pitch;
-  const int64_t* row_starts;  ///< If set, these stand in for multiples of the pitch.
+  int64_t a_pitch = 0;
+  const int64_t* row_starts = nullptr;  ///< If set, these stand in for multiples of the pitch.
   std::span<const Run> runs;
   /// Panels [depth][panel], the last one only as many vectors wide as it must be; or rows `b_pitch` apart, if that is
   /// not 0, which must be whole vectors long.
   const float* b;
-  int64_t b_pitch;
+  int64_t b_pitch = 0;
   Block c;
-  Epilogue epilogue;
-  int64_t cache_bytes;
+  Epilogue epilogue = {};
+  Arithmetic arithmetic = Arithmetic::float32;
 };
 
 /// Computes some columns, starting on a panel.
@@ -128,9 +143,12 @@ void max_pool(const Sweep& sweep);
 void scaled_sum_pool(const Sweep& sweep);
 int64_t sweep_scratch_bytes(const Axis& y, const Axis& x);
 
-/// A 3x3 convolution with strides of 1, by Winograd's F(4,3). Weights are [vector of outputs][inputs][taps][lanes].
-void winograd(const Sweep& sweep, int64_t tiles_at_once);
-int64_t winograd_scratch_bytes(int64_t in_channels, int64_t tiles_at_once);
+/// A 3x3 convolution with strides of 1, by Winograd's F(4,3). In float32 its weights are [vector of outputs][inputs]
+/// [taps][lanes]. In int16 they are rounded panels with the 36 points for taps, for one run of inputs at most.
+void winograd(const Sweep& sweep, int64_t tiles_at_once, Arithmetic arithmetic);
+int64_t winograd_scratch_bytes(int64_t in_channels, int64_t tiles_at_once, Arithmetic arithmetic);
+/// The weights at one of the points, from nine taps of `count` floats each.
+void winograd_weights(const float* taps, int64_t count, int point, float* out);
 
 // Work along rows and columns.
 

@@ -39,15 +39,20 @@ HWY_INLINE Vec times_power_of_two(Vec x, Vec n) {
 #endif
 }
 
-/// 2ˣ for x within ±252. The polynomials in this file are minimax fits.
-HWY_INLINE Vec bounded_exp2(Vec x) {
-  const Vec n = hn::Round(x);
+/// 2ˣ. It is the quick way to eˣ where x is moderate or the result is only added to something larger. The polynomials
+/// in this file are minimax fits.
+HWY_INLINE Vec exp2(Vec x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  const Vec whole = x;  // The scaling instruction rounds down by itself, and takes any number.
+  const Vec fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+#else
+  x = clamp(x, splat(-250), splat(250));
+  const Vec whole = hn::Floor(x);
+  const Vec fraction = x - whole;
+#endif
   return times_power_of_two(
-      polynomial(x - n, 1.0F, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151286F, 0.00132647273F), n);
+      polynomial(fraction, 1.0F, 0.693151312F, 0.24016445F, 0.0557999141F, 0.00901702893F, 0.00186713072F), whole);
 }
-
-/// 2ˣ. It is the quick way to eˣ where x is moderate or the result is only added to something larger.
-HWY_INLINE Vec exp2(Vec x) { return bounded_exp2(clamp(x, splat(-250), splat(250))); }
 
 HWY_INLINE Vec exp(Vec x) {
   x = clamp(x, splat(-170), splat(170));
@@ -81,8 +86,8 @@ HWY_INLINE Vec tanh(Vec x) {
 /// Φ(-t) for t from 0 to `kFarTail`, where it is about 1e-15.
 constexpr float kFarTail = 8;
 HWY_INLINE Vec normal_tail(Vec t) {
-  return bounded_exp2(polynomial(t, -1.0F, -1.15111817F, -0.459086355F, -0.0528721783F, 0.00759539336F, -0.00052587393F,
-                                 -3.5042823e-05F, 9.86699862e-06F, -5.6225902e-07F));
+  return exp2(polynomial(t, -1.0F, -1.15111817F, -0.459086355F, -0.0528721783F, 0.00759539336F, -0.00052587393F,
+                         -3.5042823e-05F, 9.86699862e-06F, -5.6225902e-07F));
 }
 
 HWY_INLINE Vec gelu(Vec x) {

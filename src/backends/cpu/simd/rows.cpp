@@ -54,9 +54,7 @@ HWY_INLINE void visit_reduction(Reduce::Kind kind, const Visit& visit) {
 }
 
 /// The exponential of how far a score lies below the highest.
-HWY_INLINE Vec exp_of_gap(Vec gap) {
-  return bounded_exp2(at_least(splat(-250), gap * splat(std::numbers::log2e_v<float>)));
-}
+HWY_INLINE Vec exp_of_gap(Vec gap) { return exp2(gap * splat(std::numbers::log2e_v<float>)); }
 
 /// The logarithm of a row's total. One that is nearly 1 has lost the small terms, so they are summed again by
 /// themselves.

@@ -140,9 +140,11 @@ struct Panel {
   /// Memory to bring into the cache, spread over the work.
   const std::byte* ahead;
   int64_t ahead_bytes;
+  Arithmetic arithmetic = Arithmetic::float32;
 };
 
 void multiply_panel(const Panel& panel);
+void round_rows(const Source& in, int64_t rows, int64_t depth, float* out);
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

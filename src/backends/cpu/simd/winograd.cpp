@@ -1,8 +1,8 @@
 // Winograd's F(4,3): a 4x4 tile of a 3x3 convolution from 36 products instead of 144.
 //
-// The weights are transformed here, a few channels at a time, and not when the model is loaded. Transformed they are
-// four times as large, and reading them from memory would take as long as making them does. It also keeps loading
-// quick and memory small.
+// In float32 the weights are transformed here, a few channels at a time, and not when the model is loaded. Transformed
+// they are four times as large, and reading them from memory would take as long as making them does. It also keeps
+// loading quick and memory small.
 #include <algorithm>
 #include <array>
 
@@ -75,22 +75,36 @@ constexpr int64_t kInputStep = 6 * kChunk + 16;
 constexpr int64_t kSumStep = 6 * kPanel + 16;
 constexpr int64_t kWeightStep = kChunk * kPanel + 16;
 
+// In int16 it holds rounded inputs [tile][36][channel], the same sums, and the floats of the tiles being rounded.
+constexpr int64_t kRoundedTogether = 4;
+
 struct Scratch {
-  Scratch(int64_t channels, int64_t at_once)
-      : chunks(ceil_div(channels, kChunk)), tiles(std::max<int64_t>(at_once, kLeadTiles)) {}
-
-  int64_t chunks;
-  int64_t tiles;
-
-  int64_t inputs(int64_t channel, int column = 0) const {
-    return (channel / kChunk * 6 + column) * tiles * kInputStep + channel % kChunk;
+  Scratch(int64_t channels, int64_t at_once, Arithmetic arithmetic)
+      : tiles(std::max<int64_t>(at_once, kLeadTiles)),
+        is_rounded(arithmetic == Arithmetic::int16),
+        padded(round_up(channels, kLanes)) {
+    first_sum = is_rounded ? round_up(tiles * 36 * rounded_length(channels), 16) : inputs(round_up(channels, kChunk));
   }
-  int64_t sums(int column = 0) const { return inputs(chunks * kChunk) + column * tiles * kSumStep; }
-  int64_t weights() const { return sums(6); }
-  int64_t end() const { return weights() + 6 * kWeightStep; }
+
+  int64_t tiles;
+  bool is_rounded;
+  int64_t padded;
+  int64_t first_sum;
+
+  int64_t inputs(int64_t chunk_start, int column = 0) const {
+    return (chunk_start / kChunk * 6 + column) * tiles * kInputStep;
+  }
+  int64_t sums(int column = 0) const { return first_sum + column * tiles * kSumStep; }
+  int64_t spare() const { return sums(6); }
+  int64_t end() const { return spare() + (is_rounded ? kRoundedTogether * 36 * padded : 6 * kWeightStep); }
 };
 
-HWY_NOINLINE void transform_input_tile(const Sweep& s, int64_t top, int64_t left, float* out, const Scratch places) {
+/// Where a tile's transformed inputs go: the steps between chunks of channels, columns of the grid, and its rows.
+struct Steps {
+  int64_t chunk, column, row;
+};
+
+HWY_NOINLINE void transform_input_tile(const Sweep& s, int64_t top, int64_t left, float* out, const Steps steps) {
   const float* pixels[6][6];
   const int64_t bottom = std::min(s.y.input, s.y.start(s.rows.end) + 2);  // Later rows may not exist yet.
   for (int i = 0; i < 6; ++i) {
@@ -109,12 +123,12 @@ HWY_NOINLINE void transform_input_tile(const Sweep& s, int64_t top, int64_t left
       for (int j = 0; j < 6; ++j) rows[i][j] = in_register(at.load(pixels[i][j] + c));
       rows[i] = transform_inputs(rows[i]);
     }
-    float* to = out + places.inputs(c);
+    float* to = out + static_cast<uint64_t>(c) / kChunk * (steps.chunk - kChunk) + c;
     FERRULE_UNROLL
-    for (int j = 0; j < 6; ++j, to += places.tiles * kInputStep) {
+    for (int j = 0; j < 6; ++j, to += steps.column) {
       const auto column = transform_inputs({rows[0][j], rows[1][j], rows[2][j], rows[3][j], rows[4][j], rows[5][j]});
       FERRULE_UNROLL
-      for (int i = 0; i < 6; ++i) store(column[i], to + i * kChunk);
+      for (int i = 0; i < 6; ++i) store(column[i], to + i * steps.row);
     }
   });
 }
@@ -225,7 +239,7 @@ void multiply_points(const Sweep& s, const Scratch& at, int64_t tiles, int64_t c
   for (int64_t c = 0; c < s.in_channels; c += kChunk) {
     const Run run{0, std::min(kChunk, s.in_channels - c)};
     const int64_t to_next = c + kChunk < s.in_channels ? kChunk * kTaps : 9 * s.in_channels * width - c * kTaps;
-    float* kept = scratch + at.weights();
+    float* kept = scratch + at.spare();
     const auto lead = [&](int column, int64_t v) {
       const float* own = taps + 9 * s.in_channels * v + c * kTaps;
       leads[column]({own, run.length, scratch + at.inputs(c, column), scratch + at.sums(column) + v, c > 0, kept + v,
@@ -257,25 +271,62 @@ void multiply_points(const Sweep& s, const Scratch& at, int64_t tiles, int64_t c
   }
 }
 
-}  // namespace
-
-int64_t winograd_scratch_bytes(int64_t in_channels, int64_t tiles_at_once) {
-  return Scratch(in_channels, tiles_at_once).end() * static_cast<int64_t>(sizeof(float));
+void multiply_rounded_points(const Sweep& s, const Scratch& at, int64_t tiles, int64_t channel) {
+  auto* scratch = reinterpret_cast<float*>(s.scratch);
+  const int64_t width = std::min(kPanel, round_up(s.out_channels - channel, kLanes));
+  const Run run{0, rounded_length(s.in_channels)};
+  const int64_t point_step = run.length * width;
+  const float* weights = s.weights + 36 * run.length * channel;
+  for (int point = 0; point < 36; ++point, weights += point_step) {
+    const Block sums{scratch + at.sums(point / 6) + point % 6 * kPanel, kSumStep, tiles, width};
+    const auto* next = reinterpret_cast<const std::byte*>(weights + 2 * point_step);
+    multiply_panel({scratch + point * run.length, 36 * run.length, nullptr, std::span(&run, 1), weights, width, sums,
+                    Epilogue(), next, point_step * static_cast<int64_t>(sizeof(float)), Arithmetic::int16});
+  }
 }
 
-void winograd(const Sweep& s, int64_t tiles_at_once) {
+}  // namespace
+
+int64_t winograd_scratch_bytes(int64_t in_channels, int64_t tiles_at_once, Arithmetic arithmetic) {
+  return Scratch(in_channels, tiles_at_once, arithmetic).end() * static_cast<int64_t>(sizeof(float));
+}
+
+void winograd_weights(const float* taps, int64_t count, int point, float* out) {
+  for (int64_t at = 0; at < count; at += kLanes) {
+    const auto row = [&](int64_t i) FERRULE_LAMBDA {
+      const float* tap = taps + 3 * i * count + at;
+      return transform_weights<false>(point / 6, load(tap), load(tap + count), load(tap + 2 * count), zero());
+    };
+    store(transform_weights<false>(point % 6, row(0), row(1), row(2), zero()), out + at);
+  }
+}
+
+void winograd(const Sweep& s, int64_t tiles_at_once, Arithmetic arithmetic) {
   const int64_t across = ceil_div(s.x.output, 4);
   const int64_t total = across * ceil_div(s.rows.size(), 4);
   const int64_t block = ceil_div(total, ceil_div(total, tiles_at_once));
-  const Scratch at(s.in_channels, block);
+  const Scratch at(s.in_channels, block, arithmetic);
   auto* scratch = reinterpret_cast<float*>(s.scratch);
   for (int64_t first = 0; first < total; first += block) {
     const int64_t tiles = std::min(block, total - first);
     const auto top = [&](int64_t tile) { return s.rows.begin + (first + tile) / across * 4; };
     const auto left = [&](int64_t tile) { return (first + tile) % across * 4; };
-    for (int64_t t = 0; t < tiles; ++t) transform_input_tile(s, top(t), left(t), scratch + t * kInputStep, at);
+    for (int64_t t = 0; t < tiles; ++t) {
+      if (!at.is_rounded) {
+        transform_input_tile(s, top(t), left(t), scratch + t * kInputStep,
+                             Steps{at.inputs(kChunk), at.inputs(0, 1), kChunk});
+        continue;
+      }
+      const int64_t waiting = t % kRoundedTogether;
+      float* floats = scratch + at.spare();
+      transform_input_tile(s, top(t), left(t), floats + waiting * 36 * at.padded,
+                           Steps{kChunk, 6 * at.padded, at.padded});
+      if (waiting + 1 < kRoundedTogether && t + 1 < tiles) continue;
+      float* rounded = scratch + (t - waiting) * 36 * rounded_length(s.in_channels);
+      HWY_NAMESPACE::round_rows({floats, at.padded}, (waiting + 1) * 36, s.in_channels, rounded);
+    }
     for (int64_t channel = s.channels.begin; channel < s.channels.end; channel += kPanel) {
-      multiply_points(s, at, tiles, channel);
+      (at.is_rounded ? multiply_rounded_points : multiply_points)(s, at, tiles, channel);
       const Range panel{channel, std::min(channel + kPanel, s.channels.end)};
       for (int64_t t = 0; t < tiles; ++t) {
         transform_output_tile(s, top(t), left(t), panel, scratch + at.sums() + t * kSumStep, at.tiles * kSumStep);
@@ -290,9 +341,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ferrule::cpu::simd {
 
-FERRULE_DISPATCH(void, winograd, (const Sweep& sweep, int64_t tiles_at_once), (sweep, tiles_at_once))
-FERRULE_DISPATCH(int64_t, winograd_scratch_bytes, (int64_t in_channels, int64_t tiles_at_once),
-                 (in_channels, tiles_at_once))
+FERRULE_DISPATCH(void, winograd, (const Sweep& sweep, int64_t tiles, Arithmetic arithmetic), (sweep, tiles, arithmetic))
+FERRULE_DISPATCH(int64_t, winograd_scratch_bytes, (int64_t channels, int64_t tiles, Arithmetic arithmetic),
+                 (channels, tiles, arithmetic))
+FERRULE_DISPATCH(void, winograd_weights, (const float* taps, int64_t count, int point, float* out),
+                 (taps, count, point, out))
 
 }  // namespace ferrule::cpu::simd
 #endif

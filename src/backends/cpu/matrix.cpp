@@ -1,0 +1,94 @@
+#include "backends/cpu/matrix.h"
+
+#include <algorithm>
+#include <array>
+
+namespace ferrule::cpu {
+
+using simd::Arithmetic;
+
+void add_runs(std::vector<simd::Run>& runs, int64_t offset, int64_t depth, Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::float32) {
+    if (runs.empty() || runs.back().offset + runs.back().length != offset) runs.push_back({offset, 0});
+    runs.back().length += depth;
+    return;
+  }
+  for (int64_t k = 0; k < depth; k += simd::kRoundedRun) {
+    runs.push_back({offset + simd::rounded_length(k), simd::rounded_length(std::min(simd::kRoundedRun, depth - k))});
+  }
+}
+
+LeftSide::LeftSide(int64_t rows, int64_t depth, Arithmetic arithmetic, int64_t right_bytes)
+    : depth_(depth), arithmetic_(arithmetic) {
+  // A right side that stays in cache can be read again for every few rows. A larger one should be read seldom.
+  rows_at_once_ = std::min<int64_t>(rows, right_bytes <= cache_bytes() / 4 ? 48 : 288);
+  add_runs(runs_, 0, depth, arithmetic);
+}
+
+int64_t LeftSide::scratch_floats() const {
+  return arithmetic_ == Arithmetic::int16 ? round_up(rows_at_once_ * simd::rounded_length(depth_), 16) : 0;
+}
+
+void LeftSide::multiply(const simd::Source& a, simd::Product product, Range columns, float* scratch) const {
+  product.runs = runs_;
+  product.arithmetic = arithmetic_;
+  if (arithmetic_ == Arithmetic::float32) {
+    std::tie(product.a, product.a_pitch) = std::tuple(a.data, a.pitch);
+    return simd::multiply(product, columns);
+  }
+  std::tie(product.a, product.a_pitch) = std::tuple(scratch, simd::rounded_length(depth_));
+  const int64_t rows = product.c.rows;
+  const int64_t step = std::min(round_up(ceil_div(rows, ceil_div(rows, rows_at_once_)), 6), rows_at_once_);
+  for (int64_t row = 0; row < rows; row += step) {
+    product.c.rows = std::min(step, rows - row);
+    simd::round_rows({a.data + row * a.pitch, a.pitch}, product.c.rows, depth_, scratch);
+    simd::multiply(product, columns);
+    product.c.data += step * product.c.pitch;
+    if (product.epilogue.addend != nullptr) product.epilogue.addend += step * product.epilogue.addend_pitch;
+  }
+}
+
+Multiplier::Form Multiplier::choose_form(int64_t rows, const Matrix& b, Arithmetic arithmetic) {
+  const int64_t lanes = simd::geometry().lanes;
+  if (b.column_stride == 1 && b.row_stride > 0 && b.columns % lanes == 0 && rows <= 12) return Form::rows_in_place;
+  if (b.row_stride == 1 && (rows <= 2 || b.columns <= 2)) return Form::columns_in_place;
+  const bool is_large = rows >= 64 && b.rows >= 48 && b.columns >= 3 * lanes;
+  return arithmetic == Arithmetic::int16 && is_large ? Form::rounded : Form::packed;
+}
+
+Multiplier::Multiplier(int64_t rows, const Matrix& b, Arithmetic arithmetic)
+    : form_(choose_form(rows, b, arithmetic)),
+      left_(rows, b.rows, form_ == Form::rounded ? Arithmetic::int16 : Arithmetic::float32,
+            b.rows * b.columns * kFloat / 2) {
+  if (form_ < Form::packed) return;
+  packed_floats_ = checked_mul(form_ == Form::rounded ? simd::rounded_length(b.rows) : b.rows, round_up(b.columns, 16));
+  if (form_ == Form::rounded)
+    spare_floats_ = std::max(left_.scratch_floats(), round_up(b.rows * simd::geometry().panel, 16));
+}
+
+void Multiplier::prepare(const Matrix& b, float* scratch) const {
+  const auto [lanes, panel] = simd::geometry();
+  for (int64_t first = 0; first < b.columns && form_ >= Form::packed; first += panel) {
+    const int64_t columns = std::min(panel, b.columns - first);
+    const int64_t width = round_up(columns, lanes);
+    float* floats = form_ == Form::rounded ? scratch + packed_floats_ : scratch + first * b.rows;
+    if (width != columns) std::fill_n(floats, b.rows * width, 0.0F);
+    copy_box(kFloat, std::array{b.rows, columns}, b.data + first * b.column_stride,
+             std::array{b.row_stride, b.column_stride}, floats, std::array{width, int64_t{1}});
+    if (form_ == Form::rounded)
+      simd::round_columns(floats, b.rows, width, scratch + first * simd::rounded_length(b.rows));
+  }
+}
+
+void Multiplier::multiply(const simd::Source& a, const Matrix& b, const simd::Block& c, float* scratch) const {
+  if (form_ != Form::columns_in_place) {
+    const bool in_place = form_ == Form::rows_in_place;
+    const simd::Product product{.b = in_place ? b.data : scratch, .b_pitch = in_place ? b.row_stride : 0, .c = c};
+    return left_.multiply(a, product, {0, c.columns}, scratch + packed_floats_);
+  }
+  for (int64_t row = 0; row < c.rows; ++row) {
+    simd::dot_rows(a.data + row * a.pitch, b.data, b.column_stride, b.columns, b.rows, c.data + row * c.pitch);
+  }
+}
+
+}  // namespace ferrule::cpu
