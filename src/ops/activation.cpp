@@ -46,18 +46,48 @@ std::string Activation::attributes() const {
 Value activate(Value x, const Activation& activation) { return x.builder().add(activation, {x}); }
 Value clamp(Value x, double low, double high) { return activate(x, {Activation::Kind::clamp, low, high}); }
 Value relu(Value x) { return clamp(x, 0, HUGE_VAL); }
-Value prelu(Value x, Value slope) { return where(is_less(x, 0), x * slope, x); }
-Value selu(Value x, double alpha, double gamma) { return activate(x, {Activation::Kind::elu, alpha}) * gamma; }
+
+Value clip(Value x, Value low, Value high) {
+  // A double does not hold every 64-bit integer.
+  const auto number = [&](Value bound, double absent) {
+    if (!bound) return std::optional(absent);
+    expect_same_dtype(x, bound);
+    const std::optional<double> value = bound.rank() <= x.rank() ? scalar_of(bound) : std::nullopt;
+    return value && !std::isnan(*value) && (is_float(x.dtype()) || std::abs(*value) < 0x1p53) ? value : std::nullopt;
+  };
+  const auto least = number(low, -HUGE_VAL);
+  const auto most = number(high, HUGE_VAL);
+  if (least && most && *least <= *most) return clamp(x, *least, *most);
+  if (low) x = maximum(x, low);
+  return high ? minimum(x, high) : x;
+}
+
+Value prelu(Value x, Value slope) {
+  const std::optional<double> uniform = scalar_of(slope);
+  if (uniform && is_float(x.dtype()) && slope.rank() <= x.rank())
+    return activate(x, {Activation::Kind::leaky_relu, *uniform});
+  return where(is_less(x, 0), x * slope, x);
+}
+
+Value selu(Value x, double alpha, double gamma) {
+  return cast(activate(promoted(x), {Activation::Kind::elu, alpha}) * gamma, x.dtype());
+}
+
 Value celu(Value x, double alpha) {
   const Value wide = promoted(x);
   return cast(where(is_less(wide, 0), unary(Unary::Kind::expm1, wide / alpha) * alpha, wide), x.dtype());
 }
-Value mish(Value x) { return x * tanh(activate(x, {Activation::Kind::softplus})); }
-Value softsign(Value x) { return x / (abs(x) + 1); }
+
+Value mish(Value x) { return cast(promoted(x) * tanh(activate(promoted(x), {Activation::Kind::softplus})), x.dtype()); }
+Value softsign(Value x) { return cast(promoted(x) / (abs(promoted(x)) + 1), x.dtype()); }
 Value thresholded_relu(Value x, double threshold) { return where(is_less(threshold, x), x, 0); }
+
 Value shrink(Value x, double limit, double bias) {
-  return where(is_less(x, -limit), x + bias, where(is_less(limit, x), x - bias, 0));
+  const Value real = as_float(x, DType::f64);
+  return cast(where(is_less(real, -limit), real + bias, where(is_less(limit, real), real - bias, 0)), x.dtype());
 }
+
+Value as_float(Value x, DType for_integers) { return is_float(x.dtype()) ? promoted(x) : cast(x, for_integers); }
 Value promoted(Value x) { return is_float(x.dtype()) && bits_of(x.dtype()) < 32 ? cast(x, DType::f32) : x; }
 
 }  // namespace ferrule

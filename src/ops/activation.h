@@ -32,6 +32,8 @@ struct Activation {
 Value activate(Value x, const Activation& activation);
 Value clamp(Value x, double low, double high);
 Value relu(Value x);
+/// Like `clamp`, for bounds that broadcast. Each may be no value, and where they cross the upper one wins.
+Value clip(Value x, Value low, Value high);
 
 /// x where it is positive, else slope·x.
 Value prelu(Value x, Value slope);
@@ -50,5 +52,7 @@ Value shrink(Value x, double limit, double bias);
 
 /// Half-precision and narrower floats as float32, so that a lowering's steps lose nothing; other types unchanged.
 Value promoted(Value x);
+/// The same, with integers and booleans made floats too.
+Value as_float(Value x, DType for_integers = DType::f32);
 
 }  // namespace ferrule

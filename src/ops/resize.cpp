@@ -200,8 +200,7 @@ std::string Resize::attributes() const {
 Value resize(Value x, const Resize& op, const std::vector<ResizeAxis>& axes, double outside) {
   const DType dtype = op.infer(x.builder(), {x}).dtype;
   const bool rounds = op.filter.kind != Filter::Kind::nearest && !is_float(dtype);
-  if (op.filter.kind != Filter::Kind::nearest)
-    x = rounds ? cast(x, bits_of(dtype) > 16 ? DType::f64 : DType::f32) : promoted(x);
+  if (op.filter.kind != Filter::Kind::nearest) x = as_float(x, bits_of(dtype) > 16 ? DType::f64 : DType::f32);
   Sizes factors(x.rank());
   for (int axis = 0; axis < x.rank(); ++axis)
     factors[axis] = axes[axis].scale || axes[axis].start ? 0 : repeats(op, x, axis);

@@ -21,8 +21,6 @@ Value nearest_pixel(Value x, Filter::Rounding rounding) {
 /// The product of two weights, either of which may be absent.
 Value times(Value a, Value b) { return a && b ? a * b : a ? a : b; }
 
-Value as_float(Value x) { return is_float(x.dtype()) ? promoted(x) : cast(x, DType::f32); }
-
 }  // namespace
 
 Value Filter::weight(Value distance) const {

@@ -24,4 +24,11 @@ Value Softmax::lower(Builder&, const Values& in) const {
 Value softmax(Value x, int64_t axis) { return x.builder().add(Softmax{normalize_axis(axis, x.rank())}, {x}); }
 Value log_softmax(Value x, int64_t axis) { return x.builder().add(Softmax{normalize_axis(axis, x.rank()), true}, {x}); }
 
+Value log_sum_exp(Value x, const Sizes& axes) {
+  const Value real = as_float(x, DType::f64);
+  const Value most = reduce(Reduce::Kind::max, real, axes);
+  const Value shift = where(unary(Unary::Kind::is_inf, most), 0, most);  // Keeps exp() from overflowing.
+  return cast(log(sum(exp(real - shift), axes)) + shift, x.dtype());
+}
+
 }  // namespace ferrule

@@ -18,4 +18,7 @@ struct Softmax {
 Value softmax(Value x, int64_t axis);
 Value log_softmax(Value x, int64_t axis);
 
+/// log Σ exp(x) over some axes, which are kept.
+Value log_sum_exp(Value x, const Sizes& axes);
+
 }  // namespace ferrule

@@ -2,6 +2,7 @@
 #include "ops/activation.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
+#include "ops/softmax.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -22,19 +23,10 @@ Value plain(Value x, const Sizes& axes) {
   return reduce(kind, x, axes);
 }
 
-Value as_float(Value x) { return is_float(x.dtype()) ? promoted(x) : cast(x, DType::f64); }
-
 Value sum_of_magnitudes(Value x, const Sizes& axes) { return sum(abs(x), axes); }
 Value sum_of_squares(Value x, const Sizes& axes) { return sum(promoted(x) * promoted(x), axes); }
-Value length(Value x, const Sizes& axes) { return sqrt(sum_of_squares(as_float(x), axes)); }
-Value log_sum(Value x, const Sizes& axes) { return log(sum(as_float(x), axes)); }
-
-Value log_sum_exp(Value x, const Sizes& axes) {
-  x = as_float(x);
-  const Value most = reduce(Kind::max, x, axes);
-  const Value shift = where(unary(Unary::Kind::is_inf, most), 0, most);  // Keeps exp() from overflowing.
-  return log(sum(exp(x - shift), axes)) + shift;
-}
+Value length(Value x, const Sizes& axes) { return sqrt(sum_of_squares(as_float(x, DType::f64), axes)); }
+Value log_sum(Value x, const Sizes& axes) { return log(sum(as_float(x, DType::f64), axes)); }
 
 template <Value (*formula)(Value, const Sizes&)>
 Value row(NodeReader& n) {

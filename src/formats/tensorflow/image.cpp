@@ -34,7 +34,7 @@ Resize resize_of(NodeReader& n, Filter::Kind kind) {
   return op;
 }
 
-Value as_float(Value x) { return cast(x, DType::f32); }
+Value as_float32(Value x) { return cast(x, DType::f32); }
 
 /// The input pixels to an output pixel along an axis.
 Value pitch(Value x, const Resize& op, int axis) {
@@ -48,7 +48,7 @@ Results resize_cubic(NodeReader& n) {
   Resize op = resize_of(n, Filter::Kind::cubic);
   op.exclude_outside = op.coordinates == Coordinates::half_pixel;
   if (op.exclude_outside) op.filter.cubic_a = -0.5;
-  Value x = as_float(n.input(0));
+  Value x = as_float32(n.input(0));
   for (int factor = 1; factor < kSteps && op.coordinates != Coordinates::align_corners; factor *= 2) {
     if (op.shape[1] == x.dim(1) * factor && op.shape[2] == x.dim(2) * factor) return resize(x, op);  // Nothing rounds.
   }
@@ -71,7 +71,7 @@ Results resize_cubic(NodeReader& n) {
 /// Each output pixel is the mean of the area that it covers. The last input pixel reaches on without end.
 Results resize_area(NodeReader& n) {
   const Resize op = resize_of(n, Filter::Kind::linear);
-  Value x = as_float(n.input(0));
+  Value x = as_float32(n.input(0));
   for (const int axis : {1, 2}) {
     const Value width = pitch(x, op, axis);
     const Value cell = iota(n.b, op.shape[axis], DType::f32);
@@ -88,7 +88,7 @@ Results crop(NodeReader& n) {
   expect(size.size() == 2, "expected a height and a width, got {}", size);
   const bool is_linear = n.choice("method", {"bilinear", "nearest"}) == 0;
   const Filter filter = {is_linear ? Filter::Kind::linear : Filter::Kind::nearest, Filter::Rounding::half_up};
-  return crop_and_resize(as_float(n.input(0)), n.input(1), n.input(2), size[0], size[1], filter,
+  return crop_and_resize(as_float32(n.input(0)), n.input(1), n.input(2), size[0], size[1], filter,
                          n.number("extrapolation_value", 0));
 }
 
@@ -120,7 +120,7 @@ Results suppress_by_class(NodeReader& n) {
   const Value source = boxes.dim(1) == 1 ? kept.classes * 0 : kept.classes;
   const Value corners = gather_nd(boxes, stack({kept.images, source, kept.indices}, 1));
   return {pad_per_image(n.flag("clip_boxes", true) ? clamp(corners, 0, 1) : corners, kept, width),
-          pad_per_image(kept.scores, kept, width), pad_per_image(as_float(kept.classes), kept, width),
+          pad_per_image(kept.scores, kept, width), pad_per_image(as_float32(kept.classes), kept, width),
           cast(kept.counts, DType::i32)};
 }
 
@@ -129,7 +129,7 @@ constexpr Row kRows[] = {
     {"ResizeArea", resize_area},
     {"ResizeBicubic", resize_cubic},
     {"ResizeBilinear",
-     [](NodeReader& n) -> Results { return resize(as_float(n.input(0)), resize_of(n, Filter::Kind::linear)); }},
+     [](NodeReader& n) -> Results { return resize(as_float32(n.input(0)), resize_of(n, Filter::Kind::linear)); }},
     {"ResizeNearestNeighbor",
      [](NodeReader& n) -> Results { return resize(n.input(0), resize_of(n, Filter::Kind::nearest)); }},
 
