@@ -33,8 +33,11 @@ build() {
   )
   pip_install "${requirements[@]}"
   echo "Building Ferrule, which takes some minutes the first time" >&2
-  CCACHE_BASEDIR=$root CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)} \
-    pip_install --no-build-isolation --config-settings=build-dir="$FERRULE_BUILD" "${@/#/--config-settings=cmake.define.}" "$root"
+  # With CMake's own choice of compiler and relative paths, ccache serves the presets and other clones too.
+  export CXX=${CXX:-c++} CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
+  export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+  pip_install --no-build-isolation --config-settings=build-dir="$FERRULE_BUILD" \
+    "${@/#/--config-settings=cmake.define.}" "$root"
 }
 
 apt_install ca-certificates ccache cmake g++ ninja-build pkg-config python3-dev python3-venv \
