@@ -59,6 +59,15 @@ struct AxisResampler {
     return reshape(factors, std::move(shape));
   }
 
+  /// With few channels behind the axis, the weights are repeated for them, so that the product runs along whole rows.
+  Value weighted(Value x, Value weights) const {
+    constexpr int kFewChannels = 8;
+    if (axis != x.rank() - 2 || x.dim(-1) == 1 || x.dim(-1).highest() > kFewChannels)
+      return x * aligned_with(x, weights);
+    const Value row = flatten(broadcast_to(aligned_with(x, weights), {out, x.dim(-1)}), 0, 2);
+    return reshape(flatten(x, axis, x.rank()) * row, x.shape());
+  }
+
   Value pixels(Value x, Value positions) const { return gather(x, fold_positions(positions, in, Border::edge), axis); }
 
   Value interpolate(Value x, Value at) const {
@@ -73,8 +82,7 @@ struct AxisResampler {
     }
     Value total;
     for (const auto& [position, weight] : taps) {
-      const Value term =
-          pixels(x, position) * aligned_with(x, total_weight ? normalized(weight, total_weight) : weight);
+      const Value term = weighted(pixels(x, position), total_weight ? normalized(weight, total_weight) : weight);
       total = total ? total + term : term;
     }
     return total;

@@ -34,6 +34,7 @@ class GatherTask final : public Task {
       case 1: return copy_slices<Index>(frame, range, std::integral_constant<int64_t, 1>());
       case 4: return copy_slices<Index>(frame, range, std::integral_constant<int64_t, 4>());
       case 8: return copy_slices<Index>(frame, range, std::integral_constant<int64_t, 8>());
+      case 12: return copy_slices<Index>(frame, range, std::integral_constant<int64_t, 12>());  // An RGB pixel.
       default: return copy_slices<Index>(frame, range, slice_bytes_);
     }
   }
