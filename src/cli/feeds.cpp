@@ -24,10 +24,18 @@ std::pair<std::string, std::string> split(const std::string& text, const Network
   return {text.substr(0, at), text.substr(at + 1)};
 }
 
+/// A NumPy array; or a WAV file as one string, for a model that decodes it.
+npy::Array read_one(const Bytes& file) {
+  if (!file.view.starts_with("RIFF")) return npy::read_array(file);
+  const Tensor content(DType::string, {});
+  content.elements<std::string>()[0] = file.view;
+  return {{}, content};
+}
+
 /// The arrays of a file, named after the inputs that they are for.
 std::vector<npy::Array> read_arrays(const std::string& name, const std::string& path, const Network& network) {
   const Bytes file = Bytes::map(path);
-  std::vector arrays = npy::is_archive(file.view) ? npy::read_archive(file) : std::vector{npy::read_array(file)};
+  std::vector arrays = npy::is_archive(file.view) ? npy::read_archive(file) : std::vector{read_one(file)};
   if (!name.empty()) {
     if (arrays.size() == 1) arrays[0].name = name;
     std::erase_if(arrays, [&](const npy::Array& array) { return array.name != name; });
