@@ -35,6 +35,24 @@ std::string_view chunk_of(std::string_view file, std::string_view id) {
   fail("the WAV file has no \"{}\" chunk", id);
 }
 
+/// The spectra of frames [channels, count, size], with all the real parts before the imaginary ones.
+Value hann_spectra(Value frames) {
+  constexpr int64_t kLongestByProduct = 1024;  // Up to here one matrix product is quicker than the fast transform.
+  Builder& b = frames.builder();
+  const int64_t size = frames.dim(2).value();
+  const auto length = static_cast<int64_t>(std::bit_ceil<uint64_t>(size));
+  const Value hann = cosine_window(b, size, true, {0.5, 0.5});
+  if (length > kLongestByProduct) {
+    const Value spectra = dft(unsqueeze(frames * cast(hann, frames.dtype()), {-1}), 2, length, false, true);
+    return flatten(transpose_matrices(spectra), 2, 4);
+  }
+  const Value turn = iota(b, length, DType::f64) * (2 * std::numbers::pi / static_cast<double>(length));
+  const Value phases = (unsqueeze(iota(b, size), {1}) * iota(b, length / 2 + 1)) & b.size(length - 1);
+  const auto wave = [&](Unary::Kind kind) { return gather(cast(unary(kind, turn), frames.dtype()), phases, 0); };
+  const Value waves = concat({wave(Unary::Kind::cos), wave(Unary::Kind::sin)}, 1);
+  return matmul(frames, waves * unsqueeze(cast(hann, frames.dtype()), {1}));
+}
+
 /// The filters [bins, bands]. Only their places need float64, which keeps the work per run small.
 Value mel_filters(const Dim& bins, Value sample_rate, const MfccOptions& options) {
   Builder& b = sample_rate.builder();
@@ -98,12 +116,9 @@ Value spectrogram(Value audio, int64_t window_size, int64_t stride, bool squared
          window_size, stride);
   const Dim count = max(floor_div(audio.dim(0) - window_size, stride) + 1, 0);
   const Value places = unsqueeze(iota(b, count) * b.size(stride), {1}) + iota(b, window_size);
-  const Value hann = cast(cosine_window(b, window_size, true, {0.5, 0.5}), audio.dtype());
-  const Value frames = gather(transpose_matrices(audio), places, 1) * hann;
-  const auto length = static_cast<int64_t>(std::bit_ceil<uint64_t>(window_size));
-  const Value spectra = dft(unsqueeze(frames, {-1}), 2, length, false, true);
-  const Values parts = split(spectra * spectra, -1, {1, 1});
-  const Value power = squeeze(parts[0] + parts[1], {-1});
+  const Value spectra = hann_spectra(gather(transpose_matrices(audio), places, 1));
+  const Values parts = split_evenly(spectra * spectra, -1, 2);
+  const Value power = parts[0] + parts[1];
   return squared ? power : sqrt(power);
 }
 

@@ -116,12 +116,6 @@ Results pad_with_value(NodeReader& n) {
   return n.b.add(Pad{before, after}, {n.input(0), n.inputs.size() > 2 ? n.input(2) : scalar_like(n.input(0), 0)});
 }
 
-Results pad_with_mirror(NodeReader& n) {
-  const auto [before, after] = n.margins(1);
-  return extend(n.input(0), before, after,
-                n.choice("mode", {"REFLECT", "SYMMETRIC"}) == 0 ? Border::reflect : Border::symmetric);
-}
-
 Results reverse_axes(NodeReader& n) {
   Value x = n.input(0);
   for (const int64_t axis : n.known(1)) x = reverse(x, axis);
@@ -236,7 +230,7 @@ constexpr Row kRows[] = {
     {"StridedSlice", strided},
     {"Unpack", unpack},
 
-    {"MirrorPad", pad_with_mirror},
+    {"MirrorPad", [](NodeReader& n) -> Results { return mirror_pad(n, n.input(0), 1); }},
     {"Pad PadV2", pad_with_value},
     {"ReverseSequence",
      [](NodeReader& n) -> Results {
@@ -255,6 +249,12 @@ constexpr Row kRows[] = {
 };
 
 }  // namespace
+
+Value mirror_pad(NodeReader& n, Value x, int input) {
+  const auto [before, after] = n.margins(input);
+  return extend(x, before, after,
+                n.choice("mode", {"REFLECT", "SYMMETRIC"}) == 0 ? Border::reflect : Border::symmetric);
+}
 
 Rows array_rows() { return kRows; }
 

@@ -55,7 +55,10 @@ std::pair<std::string_view, int> split_index(std::string_view tensor) {
 using Resolve = std::function<std::optional<Endpoint>(std::string_view)>;
 
 void read_nodes(Function& function, const std::vector<Message>& nodes, const Resolve& resolve) {
-  for (const Message& node : nodes) function.add({std::string(node.text(1)), node.text(2), {}, {}, node});
+  for (const Message& node : nodes) {
+    // Freezing leaves a RefSwitch on what was a variable.
+    function.add({std::string(node.text(1)), node.text(2) == "RefSwitch" ? "Switch" : node.text(2), {}, {}, node});
+  }
   for (NodeDef& node : function.nodes) {
     for (const std::string_view input : node.message.texts(3)) {
       const bool is_control = input.starts_with('^');

@@ -30,6 +30,14 @@ Results scatter_into_zeros(NodeReader& n) {
   return scatter_nd(full(n.b, dtype, n.shape(2), 0), n.input(0), n.input(1), dtype == DType::boolean ? R::max : R::sum);
 }
 
+/// The indices are a matrix of coordinates, or for a vector just the positions.
+Results densify(NodeReader& n) {
+  n.dismiss({"validate_indices"});
+  const Value given = n.input(0);
+  const Value indices = given.rank() == 2 ? given : reshape(given, {product(given.shape()), 1});
+  return scatter_nd(broadcast_to(n.input(3, 0), n.shape(1)), indices, broadcast_to(n.input(2), {indices.dim(0)}));
+}
+
 /// The number of rows that some indices reach.
 Dim reach(Value indices) { return max(indices.builder().read_sizes(largest(indices))[0] + 1, 0); }
 
@@ -135,6 +143,7 @@ constexpr Row kRows[] = {
     {"DynamicPartition", partition},
     {"DynamicStitch ParallelDynamicStitch", stitch},
     {"ScatterNd", scatter_into_zeros},
+    {"SparseToDense", densify},
     {"TensorScatterAdd", [](NodeReader& n) { return update(n, R::sum); }},
     {"TensorScatterMax", [](NodeReader& n) { return update(n, R::max); }},
     {"TensorScatterMin", [](NodeReader& n) { return update(n, R::min); }},

@@ -5,15 +5,16 @@
 #include "ops/activation.h"
 #include "ops/conv.h"
 #include "ops/conv_transpose.h"
-#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/patches.h"
 #include "ops/pool.h"
+#include "ops/range.h"
 #include "ops/rearrange.h"
 #include "ops/reduce.h"
+#include "ops/resize.h"
 
-// Convolutions, pools, normalisations and recurrent cells.
+// Convolutions, pools and normalisations.
 namespace ferrule::tensorflow {
 namespace {
 
@@ -52,13 +53,15 @@ Window bare_window(NodeReader& n, Value x, Sizes kernel, const Sizes& strides) {
   return window;
 }
 
-Window window_of(NodeReader& n, Sizes kernel, const Sizes& strides) {
-  Window window = bare_window(n, n.input(0), std::move(kernel), strides);
-  if (padding_of(n) == Padding::same) window.pad_same(n.input(0));
+Window window_of(NodeReader& n, Value x, Sizes kernel, const Sizes& strides) {
+  Window window = bare_window(n, x, std::move(kernel), strides);
+  if (padding_of(n) == Padding::same) window.pad_same(x);
   return window;
 }
 
-Window window_of(NodeReader& n, Sizes kernel) { return window_of(n, std::move(kernel), n.integers("strides")); }
+Window window_of(NodeReader& n, Value x, Sizes kernel) {
+  return window_of(n, x, std::move(kernel), n.integers("strides"));
+}
 
 /// The sizes of a filter [kernel..., inputs, outputs].
 Sizes kernel_of(Value filter) {
@@ -80,11 +83,25 @@ int64_t groups_of(const Dim& channels, Value filter) {
   return channels.is_constant() && share > 0 ? std::max<int64_t>(channels.value() / share, 1) : 1;
 }
 
-Results convolve(NodeReader& n, bool is_depthwise) {
-  const auto [x, filter] = std::pair(n.input(0), n.input(1));
-  const Window window = window_of(n, kernel_of(filter));
+/// The filter is the last input.
+Results convolve(NodeReader& n, Value x, bool is_depthwise = false) {
+  const Value filter = n.input(-1);
+  const Window window = window_of(n, x, kernel_of(filter));
   if (is_depthwise) return conv(x, depthwise_weights(filter), {}, window, filter.dim(-2).value());
   return conv(x, channels_in_front(filter), {}, window, groups_of(x.dim(window.channel_axis()), filter));
+}
+
+/// What TensorFlow's optimize_for_inference makes of a mirror padding and a convolution, perhaps after a resize.
+Results convolve_mirrored(NodeReader& n) {
+  Value x = n.input(0, 4);
+  if (n.inputs.size() == 4) {
+    const Shape size = n.shape(1);
+    expect(size.size() == 2, "expected a height and a width, got {}", size);
+    Resize op = {{x.dim(0), size[0], size[1], x.dim(3)}, {Filter::Kind::linear}};
+    if (n.flag("resize_align_corners")) op.coordinates = Resize::Coordinates::align_corners;
+    x = resize(x, op);
+  }
+  return convolve(n, mirror_pad(n, x, -2));
 }
 
 /// The inputs are the result's shape, the filter of the convolution that would lead back from it, and the data.
@@ -131,21 +148,33 @@ Results from_batch(NodeReader& n) {
 }
 
 Results pooled(NodeReader& n, Pool::Kind kind, const Sizes& kernel, const Sizes& strides) {
-  return pool(n.input(0), {kind, window_of(n, spatial(kernel, n.input(0).rank(), n.channels_last()), strides)});
+  return pool(n.input(0),
+              {kind, window_of(n, n.input(0), spatial(kernel, n.input(0).rank(), n.channels_last()), strides)});
 }
 
 Results pooled(NodeReader& n, Pool::Kind kind) { return pooled(n, kind, n.integers("ksize"), n.integers("strides")); }
+
+Results pool_with_offsets(NodeReader& n) {
+  const Value x = move_axis(n.input(0, 4), 3, 1);
+  Pool op = {Pool::Kind::max, window_of(n, n.input(0), spatial(n.integers("ksize"), 4, true))};
+  op.window.channels_last = false;
+  const Value maxima = pool(x, op);
+  Value offsets = max_pool_offsets(x, maxima, op) * n.b.size(x.dim(1)) + positions(maxima, 1);
+  if (n.flag("include_batch_in_index"))
+    offsets = offsets + positions(maxima, 0) * n.b.size(x.dim(1) * x.dim(2) * x.dim(3));
+  return {move_axis(maxima, 1, 3), cast(move_axis(offsets, 1, 3), n.type("Targmax", DType::i64))};
+}
 
 /// Grey-scale dilation: the largest sum of an element and the filter [height, width, channels].
 Results dilate(NodeReader& n) {
   const auto [x, filter] = std::pair(n.input(0, 4), n.input(1, 3));
   expect_float(x);
-  const Value patches = unfold(x, window_of(n, {filter.dim(0).value(), filter.dim(1).value()}), -HUGE_VAL);
+  const Value patches = unfold(x, window_of(n, x, {filter.dim(0).value(), filter.dim(1).value()}), -HUGE_VAL);
   return maximum(reduce(Reduce::Kind::max, patches + flatten(filter, 0, 2), {-2}, false), lowest_of(x.dtype()));
 }
 
 Results extract_patches(NodeReader& n) {
-  return flatten(unfold(n.input(0, 4), window_of(n, spatial(n.integers("ksizes"), 4, true))), 3, 5);
+  return flatten(unfold(n.input(0, 4), window_of(n, n.input(0), spatial(n.integers("ksizes"), 4, true))), 3, 5);
 }
 
 Results add_bias(NodeReader& n) {
@@ -189,35 +218,11 @@ Results local_norm(NodeReader& n) {
   return local_response_norm(n.input(0, 4), 3, size, n.number("bias", 1), n.number("alpha", 1), n.number("beta", 0.5));
 }
 
-/// The inputs are x, the cell, the output, weights, three peepholes and a bias.
-Results lstm_cell(NodeReader& n) {
-  const Value old_cell = n.input(1, 2);
-  const Values sums = split_evenly(matmul(concat({n.input(0, 2), n.input(2)}, 1), n.input(3, 2)) + n.input(7), 1, 4);
-  const bool peeks = n.flag("use_peephole");
-  const auto gate = [&](Value sum, Value cell, int peephole) {
-    return sigmoid(peeks ? sum + cell * n.input(peephole) : sum);
-  };
-  const Value input = gate(sums[0], old_cell, 4);
-  const Value candidate = tanh(sums[1]);
-  const Value forget = gate(sums[2] + n.number("forget_bias", 1), old_cell, 5);
-  Value cell = candidate * input + old_cell * forget;
-  if (const double limit = n.number("cell_clip", 3); limit > 0) cell = clamp(cell, -limit, limit);
-  const Value output = gate(sums[3], cell, 6);
-  return {input, cell, forget, output, candidate, tanh(cell), tanh(cell) * output};
-}
-
-/// The inputs are x, the state, and the weights and then the biases of the gates and of the candidate.
-Results gru_cell(NodeReader& n) {
-  const auto [x, state] = std::pair(n.input(0, 2), n.input(1, 2));
-  const Values gates = split_evenly(sigmoid(matmul(concat({x, state}, 1), n.input(2, 2)) + n.input(4)), 1, 2);
-  const Value candidate = tanh(matmul(concat({x, state * gates[0]}, 1), n.input(3, 2)) + n.input(5));
-  return {gates[0], gates[1], candidate, gates[1] * (state - candidate) + candidate};
-}
-
 constexpr Row kRows[] = {
-    {"Conv2D Conv3D", [](NodeReader& n) { return convolve(n, false); }},
+    {"Conv2D Conv3D", [](NodeReader& n) { return convolve(n, n.input(0)); }},
+    {"FusedPadConv2D FusedResizeAndPadConv2D", convolve_mirrored},
     {"Conv2DBackpropInput Conv3DBackpropInputV2", [](NodeReader& n) { return convolve_back(n, false); }},
-    {"DepthwiseConv2dNative", [](NodeReader& n) { return convolve(n, true); }},
+    {"DepthwiseConv2dNative", [](NodeReader& n) { return convolve(n, n.input(0), true); }},
     {"DepthwiseConv2dNativeBackpropInput", [](NodeReader& n) { return convolve_back(n, true); }},
     {"BatchToSpaceND", from_batch},
     {"SpaceToBatchND", to_batch},
@@ -226,6 +231,7 @@ constexpr Row kRows[] = {
     {"Dilation2D", dilate},
     {"ExtractImagePatches", extract_patches},
     {"MaxPool MaxPool3D", [](NodeReader& n) { return pooled(n, Pool::Kind::max); }},
+    {"MaxPoolWithArgmax", pool_with_offsets, "output argmax"},
     {"MaxPoolV2", [](NodeReader& n) { return pooled(n, Pool::Kind::max, n.known(1), n.known(2)); }},
 
     {"BatchNormWithGlobalNormalization", global_batch_norm},
@@ -233,9 +239,6 @@ constexpr Row kRows[] = {
     {"FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", fused_batch_norm,
      "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3"},
     {"LRN", local_norm},
-
-    {"GRUBlockCell", gru_cell, "r u c h"},
-    {"LSTMBlockCell", lstm_cell, "i cs f o ci co h"},
 };
 
 }  // namespace

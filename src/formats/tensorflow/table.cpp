@@ -9,7 +9,7 @@ const std::map<std::string_view, const Row*>& table() {
   static const auto rows = [] {
     std::map<std::string_view, const Row*> by_name;
     for (const Rows family : {array_rows(), control_flow_rows(), image_rows(), index_rows(), list_rows(), math_rows(),
-                              network_rows(), quantize_rows(), signal_rows()}) {
+                              network_rows(), quantize_rows(), recurrent_rows(), signal_rows()}) {
       for (const Row& row : family) {
         for (const auto name : std::views::split(row.names, ' ')) by_name[{name.begin(), name.end()}] = &row;
       }

@@ -25,7 +25,11 @@ Rows list_rows();
 Rows math_rows();
 Rows network_rows();
 Rows quantize_rows();
+Rows recurrent_rows();
 Rows signal_rows();
+
+/// Pads `x` by a node's "mode" and one of its inputs.
+Value mirror_pad(NodeReader& n, Value x, int input);
 
 /// The row of an operator, or null.
 const Row* find_row(std::string_view op);

@@ -9,6 +9,7 @@ import numpy as np
 from tensorflow_judge import floats, ints, raw, tf, v1
 
 CASES = {}
+words = str.split
 
 
 def case(name, function, *arrays):
@@ -38,39 +39,10 @@ PICTURE = floats(2, 7, 8, 4)
 VOLUME = floats(1, 5, 6, 4, 2)
 
 # Arithmetic.
-for name in [
-    "Abs",
-    "Asinh",
-    "Atan",
-    "Ceil",
-    "Cos",
-    "Cosh",
-    "Elu",
-    "Erf",
-    "Erfc",
-    "Exp",
-    "Expm1",
-    "Floor",
-    "Inv",
-    "LeakyRelu",
-    "LogSoftmax",
-    "Neg",
-    "Reciprocal",
-    "Relu",
-    "Relu6",
-    "Selu",
-    "Sigmoid",
-    "Sign",
-    "Sin",
-    "Sinh",
-    "Softmax",
-    "Softplus",
-    "Softsign",
-    "Square",
-    "Tan",
-    "Tanh",
-    "L2Loss",
-]:
+for name in words(
+    "Abs Asinh Atan Ceil Cos Cosh Elu Erf Erfc Exp Expm1 Floor Inv LeakyRelu LogSoftmax Neg Reciprocal Relu Relu6 "
+    "Selu Sigmoid Sign Sin Sinh Softmax Softplus Softsign Square Tan Tanh L2Loss"
+):
     op(name, X * 4)
 for name in ["Acos", "Asin", "Atanh", "Erfinv"]:
     op(name, X / 2)
@@ -83,41 +55,15 @@ for name in ["Abs", "Invert", "Neg", "Relu", "Sign", "Square"]:
 op("Erfinv", np.array([-1, 1, 0, 1e-6, 0.9999, 2], np.float32))
 op("LeakyRelu", X, alpha=1.5)
 op("LogicalNot", TRUTHS)
-for name in [
-    "Add",
-    "AddV2",
-    "Atan2",
-    "Div",
-    "FloorDiv",
-    "FloorMod",
-    "Maximum",
-    "Minimum",
-    "Mod",
-    "Mul",
-    "RealDiv",
-    "SquaredDifference",
-    "Sub",
-    "TruncateDiv",
-    "TruncateMod",
-]:
+for name in words(
+    "Add AddV2 Atan2 Div FloorDiv FloorMod Maximum Minimum Mod Mul RealDiv SquaredDifference Sub TruncateDiv "
+    "TruncateMod"
+):
     op(name, X, ROW)
-for name in [
-    "BitwiseAnd",
-    "BitwiseOr",
-    "BitwiseXor",
-    "Div",
-    "Equal",
-    "FloorDiv",
-    "FloorMod",
-    "Greater",
-    "GreaterEqual",
-    "Less",
-    "LessEqual",
-    "Mod",
-    "NotEqual",
-    "TruncateDiv",
-    "TruncateMod",
-]:
+for name in words(
+    "BitwiseAnd BitwiseOr BitwiseXor Div Equal FloorDiv FloorMod Greater GreaterEqual Less LessEqual Mod NotEqual "
+    "TruncateDiv TruncateMod"
+):
     op(name, NUMERATORS, DENOMINATORS)
 for name in ["DivNoNan", "MulNoNan", "Xdivy", "Xlogy"]:
     op(name, np.float32([0, 0, 2, 3]), np.float32([0, 4, 0, 5]))
@@ -181,17 +127,7 @@ for dtype in [
     )
 case("Const-strings", lambda: tf.equal(v1.constant(["a", "b"], shape=[3]), "b"))
 case("Const-long", lambda x: x + v1.constant([1.0, 2.0], shape=[50, 25, 4]), ROW)
-for name in [
-    "Identity",
-    "PreventGradient",
-    "Rank",
-    "Shape",
-    "Size",
-    "Snapshot",
-    "StopGradient",
-    "OnesLike",
-    "ZerosLike",
-]:
+for name in words("Identity PreventGradient Rank Shape Size Snapshot StopGradient OnesLike ZerosLike"):
     op(name, X)
 op("CheckNumerics", X, message="finite")
 op("EnsureShape", X, shape=[None, 3, 4])
@@ -252,6 +188,8 @@ op("GatherNd", X, PAIRS)
 op("ScatterNd", PAIRS, floats(3, 4), shape=[2, 3, 4])
 for name in ["Add", "Max", "Min", "Sub"]:
     op(f"TensorScatter{name}", X, PAIRS, floats(3, 4))
+op("SparseToDense", PAIRS[1:], ints([2, 3]), ROW[:2], np.float32(-1))
+op("SparseToDense", ints([1, 3]), output_shape=[5], sparse_values=7, default_value=0)
 op("TensorScatterUpdate", X, PAIRS[:2], floats(2, 4))
 for name in ["Max", "Mean", "Min", "Prod", "Sum"]:
     op(f"Segment{name}", floats(5, 2), ints([0, 0, 2, 3, 3]))
@@ -321,6 +259,19 @@ op(
     strides=[1, 2, 1, 2, 1],
     padding="SAME",
 )
+MIRRORED = {"paddings": [[0, 0], [1, 2], [2, 1], [0, 0]], "filter": FILTER, "strides": [1, 2, 1, 1], "padding": "VALID"}
+# One picture: for a batch, these two kernels of TensorFlow disagree with its own unfused operators.
+op("FusedPadConv2D", PICTURE[:1], mode="REFLECT", **MIRRORED)
+op("FusedResizeAndPadConv2D", PICTURE[:1], size=[9, 5], mode="SYMMETRIC", resize_align_corners=True, **MIRRORED)
+for batched in [False, True]:
+    op(
+        "MaxPoolWithArgmax",
+        PICTURE,
+        ksize=[1, 3, 2, 1],
+        strides=[1, 2, 2, 1],
+        padding="SAME",
+        include_batch_in_index=batched,
+    )
 op("SpaceToBatchND", PICTURE, block_shape=[2, 3], paddings=[[1, 0], [0, 1]])
 op("BatchToSpaceND", floats(6, 2, 3, 2), block_shape=[2, 3], crops=[[1, 0], [0, 2]])
 for padding in ["SAME", "VALID"]:
@@ -352,8 +303,20 @@ op("BiasAddV1", PICTURE, ROW)
 op("LRN", PICTURE)
 op("LRN", PICTURE, depth_radius=1, bias=2.0, alpha=0.3, beta=0.75)
 CELL = [floats(2, 3), floats(2, 4), floats(2, 4) / 2, floats(7, 16), ROW, -ROW, ROW / 2, floats(16)]
+LSTM_INPUTS = words("seq_len_max x cs_prev h_prev w wci wcf wco b")
 op("LSTMBlockCell", *CELL)
 op("LSTMBlockCell", *CELL, use_peephole=True, cell_clip=0.5, forget_bias=0.0)
+for name in ["BlockLSTM", "BlockLSTMV2"]:
+    op(name, floats(3, 2, 3), *CELL[1:], seq_len_max=3, use_peephole=True)
+case(
+    "BlockLSTM-short",
+    lambda *inputs: raw.BlockLSTM(**dict(zip(LSTM_INPUTS, inputs, strict=True))).h,
+    np.int64(2),
+    floats(3, 2, 3),
+    *CELL[1:],
+)
+op("CTCGreedyDecoder", floats(9, 2, 3), ints([9, 5]), merge_repeated=True)
+op("CTCGreedyDecoder", floats(9, 2, 3), ints([0, 7]), blank_index=0)
 op("GRUBlockCell", floats(2, 3), floats(2, 4), floats(7, 8), floats(7, 4), floats(8), ROW)
 
 # Pictures.
@@ -440,6 +403,7 @@ op("DecodeWav", wav(floats(50, 2)), desired_channels=1, desired_samples=20)
 op("AudioSpectrogram", floats(300, 2), window_size=50, stride=30)
 op("AudioSpectrogram", floats(300, 1), window_size=64, stride=100, magnitude_squared=True)
 op("AudioSpectrogram", floats(30, 1), window_size=64, stride=100, variant="short")
+op("AudioSpectrogram", floats(2000, 1), window_size=1100, stride=400)
 op("Mfcc", floats(2, 3, 257, low=0), ints(16000))
 op(
     "Mfcc",

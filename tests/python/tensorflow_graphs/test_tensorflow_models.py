@@ -79,6 +79,14 @@ def test_a_graph_is_cut_at_named_tensors(models):
     assert [spec.dtype for spec in model.inputs] == [np.float32, np.int32]
 
 
+def test_a_recording_is_given_as_it_is(models, command, tmp_path):
+    folder, recording = models / "tensorflow/kws_ds_cnn_s", models / "tflite/micro_speech/yes_1000ms.wav"
+    scores = ferrule.load(folder).run({"wav_data": recording.read_bytes()})["labels_softmax"]
+    assert (folder / "labels.txt").read_text().split()[scores.argmax()] == "yes"
+    command("run", folder, "-i", recording, "-o", tmp_path / "scores.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "scores.npy"), scores)
+
+
 def stock(name, size=None, **options):
     def make():
         return getattr(tf.keras.applications, name)(
