@@ -9,6 +9,7 @@
 #include "ir/builtins.h"
 #include "ir/interpreter.h"
 #include "plan/plan.h"
+#include "plan/recycler.h"
 
 namespace ferrule::plan {
 namespace {
@@ -33,6 +34,7 @@ struct Workspace {
   std::vector<std::vector<Remembered>> plans;  ///< For each segment, the most recently used first.
   std::shared_ptr<std::byte> arena;
   int64_t arena_bytes = 0;
+  size_t made_bytes = 0;  ///< Of the tensors that this call has made.
 };
 
 class Program final : public Executable {
@@ -66,6 +68,7 @@ class Program final : public Executable {
       for (const size_t slot : expiring_[i]) slots[slot] = {};
     }
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = slots[*analysis_.slots[graph_->outputs[i]]];
+    recycler_->set_limit(2 * std::exchange(space->made_bytes, 0));
     for (const size_t slot : expiring_.back()) slots[slot] = {};
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(space));
@@ -148,7 +151,8 @@ class Program final : public Executable {
         const bool suits = offered[i] && offered[i].dtype() == dtype && offered[i].shape() == shape;
         if (suits && analysis_.slots[graph_->outputs[i]] == slot) tensor = offered[i];
       }
-      if (!tensor) tensor = Tensor(dtype, shape);
+      if (!tensor) tensor = recycler_->make(dtype, shape);
+      space.made_bytes += tensor.bytes();
     }
     execute(plan, space.slots, space.arena.get(), target_.pool(), context);
   }
@@ -173,6 +177,7 @@ class Program final : public Executable {
   std::vector<size_t> last_segment_;           ///< By slot.
   std::vector<std::vector<size_t>> expiring_;  ///< The slots to empty after each segment, and at the end.
 
+  std::shared_ptr<Recycler> recycler_ = std::make_shared<Recycler>();
   mutable std::mutex mutex_;
   mutable std::vector<std::unique_ptr<Workspace>> idle_;
   mutable std::atomic<size_t> largest_arena_ = 0;

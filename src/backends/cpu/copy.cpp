@@ -9,8 +9,9 @@ namespace {
 using Axis = simd::Repeat;
 using AxisStore = std::array<Axis, 64>;  // No tensor has more axes that are longer than 1.
 
-/// The axes of a copy in the order for `copy_axes`: at least two, with strides in bytes.
-std::span<Axis> arrange(AxisStore& store, int64_t width, std::span<const int64_t> sizes, std::span<const int64_t> from,
+/// The axes of a copy in the order for `copy_axes`: at least two, with strides in bytes. A few adjacent elements
+/// may become one of a greater width.
+std::span<Axis> arrange(AxisStore& store, int64_t& width, std::span<const int64_t> sizes, std::span<const int64_t> from,
                         std::span<const int64_t> to) {
   size_t count = 0;
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
@@ -24,6 +25,10 @@ std::span<Axis> arrange(AxisStore& store, int64_t width, std::span<const int64_t
         count > 0 && store[count - 1].from == axis.from * axis.count && store[count - 1].to == axis.to * axis.count;
     const int64_t outer = follows ? store[--count].count : 1;
     store[count++] = {outer * axis.count, axis.from, axis.to};
+  }
+  if (count > 1 && store[count - 1].from == width && store[count - 1].to == width &&
+      simd::is_element_width(width * store[count - 1].count)) {
+    width *= store[--count].count;
   }
   if (count == 0) store[count++] = {1, width, width};
   if (count == 1) store[count++] = std::exchange(store[0], Axis{1, 0, 0});
@@ -77,9 +82,9 @@ void copy_box(size_t width, std::span<const int64_t> sizes, const void* from, st
               void* to, std::span<const int64_t> to_strides) {
   if (std::ranges::any_of(sizes, [](int64_t size) { return size <= 0; })) return;
   AxisStore store;
-  const auto bytes = static_cast<int64_t>(width);
-  copy_axes(bytes, arrange(store, bytes, sizes, from_strides, to_strides), static_cast<const std::byte*>(from),
-            static_cast<std::byte*>(to));
+  auto bytes = static_cast<int64_t>(width);
+  const std::span axes = arrange(store, bytes, sizes, from_strides, to_strides);
+  copy_axes(bytes, axes, static_cast<const std::byte*>(from), static_cast<std::byte*>(to));
 }
 
 Sizes broadcast_strides(const View& view, size_t rank) {

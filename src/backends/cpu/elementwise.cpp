@@ -145,7 +145,9 @@ class ChainKernel final : public Kernel {
 
   bool accepts(size_t operand, const View& view) const override {
     for (size_t axis = view.shape.size(); axis-- > 0;) {
-      if (view.shape[axis] > 1) return view.strides[axis] == 1 || (view.strides[axis] == 0 && operand != output_);
+      if (view.shape[axis] == 1) continue;
+      // Very short rows are better copied together first.
+      return (view.strides[axis] == 1 && view.shape[axis] > 4) || (view.strides[axis] == 0 && operand != output_);
     }
     return true;
   }

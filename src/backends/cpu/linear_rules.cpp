@@ -42,11 +42,22 @@ Linear::Method method_for(const Conv& op, Value weights, Value result) {
   return suits && winograd_wins(weights, result) ? winograd : direct;
 }
 
-/// Short sums gain too little from int16 to pay for the rounding, and are where it costs most accuracy.
+/// Very few outputs would leave most lanes of a tile idle. Short sums gain too little from int16 to pay for the
+/// rounding, and are where it costs most accuracy.
 void choose_arithmetic(Linear& op, Value weights, Precision precision) {
   constexpr int64_t kLeastDepth = 40;
   const int64_t inputs = weights.dim(1).value();
-  const bool is_worthwhile = inputs >= kLeastDepth && op.groups == 1 && weights.dim(0).value() > simd::geometry().lanes;
+  const int64_t lanes = simd::geometry().lanes;
+  const int64_t outputs = weights.dim(0).value() / op.groups;
+  const int64_t taps = product(std::span(weights.shape()).subspan(2)).value();
+  // In half cycles: a dot product loads five vectors for four multiply-adds, and then has its lanes to add up.
+  if (op.method != Linear::Method::depthwise && outputs * (taps * ceil_div(inputs, lanes) * 3 / 2 + 10) <
+                                                    taps * inputs / (op.method == Linear::Method::winograd ? 2 : 1)) {
+    op.arithmetic = simd::Arithmetic::float32_dots;
+    if (op.method == Linear::Method::winograd) op.method = Linear::Method::direct;
+    return;
+  }
+  const bool is_worthwhile = inputs >= kLeastDepth && op.groups == 1 && outputs > lanes;
   if (precision != Precision::fast || !simd::processor().gains_from_int16() || !is_worthwhile) return;
   op.arithmetic = simd::Arithmetic::int16;
   // Rounded weights are stored transformed, and with few tiles to share them their reading would take all the time.

@@ -2,6 +2,7 @@
 #include "ops/matmul.h"
 
 #include <algorithm>
+#include <array>
 
 #include "backends/cpu/matrix.h"
 #include "ops/attention.h"
@@ -125,15 +126,19 @@ class AttentionTask final : public Task {
                                  k_.form().rows};
         const Matrix q = q_.at(frame.at(0), head, first);
         by_keys_.multiply({q.data, q.row_stride}, keys, scores, scratch);
+        std::array<float, kQueriesAtOnce> factors;  // NOLINT(cppcoreguidelines-pro-type-member-init)
         simd::Softmaxing options = options_;
+        options.factors = factors.data();
         if (bias_) {
           const Matrix bias = bias_->at(frame.at(3), head, first);
           options.bias = {bias.data, bias.row_stride, bias.column_stride == 0};
         }
         simd::softmax({scores.data, scores.pitch}, scores, options);
         const Matrix out = out_.at(frame.at(frame.operands.size() - 1), head, first);
-        by_values_.multiply({scores.data, scores.pitch}, values, {out.data, out.row_stride, scores.rows, out.columns},
-                            value_scratch);
+        const simd::Block mixed{out.data, out.row_stride, scores.rows, out.columns};
+        by_values_.multiply({scores.data, scores.pitch}, values, mixed, value_scratch);
+        const std::array operands = {simd::Source{mixed.data, mixed.pitch}, simd::Source{factors.data(), 1, true}};
+        simd::apply(Binary{Binary::Kind::mul}, mixed, operands.data());
       }
     });
   }

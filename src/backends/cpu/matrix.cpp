@@ -8,7 +8,7 @@ namespace ferrule::cpu {
 using simd::Arithmetic;
 
 void add_runs(std::vector<simd::Run>& runs, int64_t offset, int64_t depth, Arithmetic arithmetic) {
-  if (arithmetic == Arithmetic::float32) {
+  if (arithmetic != Arithmetic::int16) {
     if (runs.empty() || runs.back().offset + runs.back().length != offset) runs.push_back({offset, 0});
     runs.back().length += depth;
     return;
@@ -32,7 +32,7 @@ int64_t LeftSide::scratch_floats() const {
 void LeftSide::multiply(const simd::Source& a, simd::Product product, Range columns, float* scratch) const {
   product.runs = runs_;
   product.arithmetic = arithmetic_;
-  if (arithmetic_ == Arithmetic::float32) {
+  if (arithmetic_ != Arithmetic::int16) {
     std::tie(product.a, product.a_pitch) = std::tuple(a.data, a.pitch);
     return simd::multiply(product, columns);
   }
@@ -51,14 +51,18 @@ void LeftSide::multiply(const simd::Source& a, simd::Product product, Range colu
 Multiplier::Form Multiplier::choose_form(int64_t rows, const Matrix& b, Arithmetic arithmetic) {
   const int64_t lanes = simd::geometry().lanes;
   if (b.column_stride == 1 && b.row_stride > 0 && b.columns % lanes == 0 && rows <= 12) return Form::rows_in_place;
-  if (b.row_stride == 1 && (rows <= 2 || b.columns <= 2)) return Form::columns_in_place;
+  if (b.row_stride == 1 && (b.column_stride != 0 || b.columns == 1) && (rows <= 3 || b.columns <= 3))
+    return Form::columns_in_place;
   const bool is_large = rows >= 64 && b.rows >= 48 && b.columns >= 3 * lanes;
   return arithmetic == Arithmetic::int16 && is_large ? Form::rounded : Form::packed;
 }
 
 Multiplier::Multiplier(int64_t rows, const Matrix& b, Arithmetic arithmetic)
     : form_(choose_form(rows, b, arithmetic)),
-      left_(rows, b.rows, form_ == Form::rounded ? Arithmetic::int16 : Arithmetic::float32,
+      left_(rows, b.rows,
+            form_ == Form::rounded            ? Arithmetic::int16
+            : form_ == Form::columns_in_place ? Arithmetic::float32_dots
+                                              : Arithmetic::float32,
             b.rows * b.columns * kFloat / 2) {
   if (form_ < Form::packed) return;
   packed_floats_ = checked_mul(form_ == Form::rounded ? simd::rounded_length(b.rows) : b.rows, round_up(b.columns, 16));
@@ -81,14 +85,11 @@ void Multiplier::prepare(const Matrix& b, float* scratch) const {
 }
 
 void Multiplier::multiply(const simd::Source& a, const Matrix& b, const simd::Block& c, float* scratch) const {
-  if (form_ != Form::columns_in_place) {
-    const bool in_place = form_ == Form::rows_in_place;
-    const simd::Product product{.b = in_place ? b.data : scratch, .b_pitch = in_place ? b.row_stride : 0, .c = c};
-    return left_.multiply(a, product, {0, c.columns}, scratch + packed_floats_);
-  }
-  for (int64_t row = 0; row < c.rows; ++row) {
-    simd::dot_rows(a.data + row * a.pitch, b.data, b.column_stride, b.columns, b.rows, c.data + row * c.pitch);
-  }
+  const int64_t pitch = form_ == Form::rows_in_place      ? b.row_stride
+                        : form_ == Form::columns_in_place ? b.column_stride
+                                                          : 0;
+  const simd::Product product{.b = form_ < Form::packed ? b.data : scratch, .b_pitch = pitch, .c = c};
+  left_.multiply(a, product, {0, c.columns}, scratch + packed_floats_);
 }
 
 }  // namespace ferrule::cpu

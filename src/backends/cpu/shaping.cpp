@@ -25,6 +25,12 @@ Value reduce_in_runs(Value reduced) {
 Value softmax_of_rows(Value normalized) {
   const Softmax& op = *normalized.as<Softmax>();
   const int last = normalized.rank() - 1;
+  const Dim& length = normalized.dim(op.axis);
+  if (length.highest() <= 8 && product(normalized.shape()).highest() >= 512) {
+    // Such rows would leave most lanes idle, so vectors run across them.
+    const Value slabs = move_axis(normalized.operand(0), op.axis, 0);
+    return move_axis(Softmax{0, op.logarithm}.lower(slabs.builder(), {slabs}), 0, op.axis);
+  }
   if (op.axis == last) return {};
   const Value rows = move_axis(normalized.operand(0), op.axis, last);
   return move_axis(rows.builder().add(Softmax{last, op.logarithm}, {rows}), last, op.axis);

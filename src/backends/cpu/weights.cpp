@@ -71,7 +71,7 @@ PackedWeights describe(const Node& node) {
 /// Copies some outputs' weights for some inputs to a panel, with the given steps between its inputs and its taps.
 void copy_piece(const Stored& stored, Range outputs, Range inputs, int64_t taps, float* to, int64_t input_step,
                 int64_t tap_step) {
-  const int64_t width = round_up(outputs.size(), simd::geometry().lanes);
+  const int64_t width = std::min(input_step, tap_step);
   const Sizes& strides = stored.strides;
   const float* from = stored.tensor.elements<float>().data() + outputs.begin * strides[0] + inputs.begin * strides[1];
   const std::array turned_strides = {int64_t{1}, taps * width, width};
@@ -100,7 +100,7 @@ void copy_piece(const Stored& stored, Range outputs, Range inputs, int64_t taps,
 /// Packs some outputs' weights for some inputs into the panel that starts at `panel`, which is already zero.
 void pack_piece(const Stored& stored, const PackedWeights& packed, Range outputs, Range inputs, float* panel,
                 float* spare) {
-  const int64_t width = round_up(outputs.size(), simd::geometry().lanes);
+  const int64_t width = packed.padded(outputs.size());
   const bool is_winograd = packed.method == Linear::Method::winograd;
   if (!packed.is_rounded()) {
     const int64_t input_step = is_winograd ? packed.taps * width : width;
@@ -156,7 +156,7 @@ std::pair<uint64_t, uint64_t> fingerprint(const Stored& stored, const Tensor& bi
   XXH3_128bits_reset(&state);
   const auto add = [&](const auto& list) { XXH3_128bits_update(&state, list.data(), list.size() * sizeof list[0]); };
   add(std::array{packed.groups, packed.outputs, packed.inputs, packed.taps, static_cast<int64_t>(packed.method),
-                 packed.depth()});
+                 static_cast<int64_t>(packed.arithmetic)});
   add(stored.strides);
   add(stored.scales);
   add(bias.elements<float>());
@@ -169,6 +169,7 @@ std::pair<uint64_t, uint64_t> fingerprint(const Stored& stored, const Tensor& bi
 
 int64_t PackedWeights::panel() const {
   if (method == Linear::Method::depthwise) return outputs;
+  if (arithmetic == simd::Arithmetic::float32_dots) return 1;
   return method == Linear::Method::winograd && !is_rounded() ? simd::geometry().lanes : simd::geometry().panel;
 }
 
@@ -177,7 +178,9 @@ int64_t PackedWeights::depth() const {
   return (method == Linear::Method::winograd ? 36 : taps) * simd::rounded_length(inputs);
 }
 
-int64_t PackedWeights::padded_outputs() const { return round_up(outputs, simd::geometry().lanes); }
+int64_t PackedWeights::padded(int64_t columns) const {
+  return arithmetic == simd::Arithmetic::float32_dots ? columns : round_up(columns, simd::geometry().lanes);
+}
 
 void WeightStore::begin(const Graph& graph, bool share) {
   share_ = share;

@@ -20,7 +20,8 @@ struct PackedWeights {
   int64_t taps;
 
   int64_t panel() const;
-  int64_t padded_outputs() const;
+  int64_t padded(int64_t columns) const;
+  int64_t padded_outputs() const { return padded(outputs); }
   bool is_rounded() const { return arithmetic == simd::Arithmetic::int16; }
   /// The rows of a panel.
   int64_t depth() const;

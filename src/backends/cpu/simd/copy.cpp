@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -140,10 +141,10 @@ void copy_plane(const Plane& p, const std::byte* from, std::byte* to) {
   if (p.columns < 8 && p.rows > p.columns) {
     return copy_plane({p.width, p.columns, p.from_column, p.to_column, p.rows, p.from_row, p.to_row}, from, to);
   }
-  if (p.width == 1) copy_one_by_one<1>(p, from, to);
-  if (p.width == 2) copy_one_by_one<2>(p, from, to);
-  if (p.width == 4) copy_one_by_one<4>(p, from, to);
-  if (p.width == 8) copy_one_by_one<8>(p, from, to);
+  static constexpr std::array kByWidth = {copy_one_by_one<1>, copy_one_by_one<2>, copy_one_by_one<3>,
+                                          copy_one_by_one<4>, copy_one_by_one<8>, copy_one_by_one<12>,
+                                          copy_one_by_one<16>};
+  kByWidth[p.width <= 4 ? p.width - 1 : p.width / 4 + 2](p, from, to);
 }
 
 }  // namespace

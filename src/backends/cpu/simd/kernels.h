@@ -69,6 +69,9 @@ struct Run {
 
 enum class Arithmetic : uint8_t {
   float32,
+  /// Vectors run along the depth and not along the columns, which suits few columns, or a single row and a B that is
+  /// stored by columns. B is then columns `b_pitch` apart, or adjacent if that is 0.
+  float32_dots,
   /// Both sides are rounded: each run of up to `kRoundedRun` floats is held as words of two 16-bit integers, and then
   /// one float, the value of their unit. Lengths, offsets and pitches count those words.
   int16,
@@ -99,9 +102,6 @@ struct Product {
 
 /// Computes some columns, starting on a panel.
 void multiply(const Product& product, Range columns);
-
-/// out[i] = the dot product of `vector` and row i, for each of `rows`.
-void dot_rows(const float* vector, const float* matrix, int64_t pitch, int64_t rows, int64_t depth, float* out);
 
 // Windows that slide over channels-last pictures.
 
@@ -158,6 +158,8 @@ struct Softmaxing {
   Source bias = {};
   bool logarithm = false;
   bool zero_nan_rows = false;
+  /// If set, the rows are not divided by their sums, and the factors that would do so go here.
+  float* factors = nullptr;
 };
 void softmax(const Source& in, const Block& out, const Softmaxing& options);
 
@@ -169,6 +171,8 @@ void reduce_rows(Reduce::Kind kind, const Block& in, float* out);
 void reduce_columns(Reduce::Kind kind, const Block& in, float* out);
 
 // Movement.
+
+constexpr bool is_element_width(int64_t bytes) { return bytes <= 4 || (bytes <= 16 && bytes % 4 == 0); }
 
 /// A rectangle of elements to copy. Strides are in bytes here.
 struct Plane {

@@ -45,6 +45,51 @@ int64_t even_share(int64_t length, int64_t limit) {
   return length <= limit ? length : ceil_div(length, ceil_div(length, limit));
 }
 
+/// The dot products of one vector with four others, in the first four lanes. The runs apply to the side that is A.
+template <bool kSharesA>
+HWY_INLINE Vec four_dots(const float* shared, const std::array<const float*, 4>& others, std::span<const Run> runs) {
+  Vec sums[4] = {zero(), zero(), zero(), zero()};
+  int64_t done = 0;
+  for (const Run& run : runs) {
+    const int64_t shared_at = kSharesA ? run.offset : done;
+    const int64_t others_at = kSharesA ? done : run.offset;
+    for_each_vector({0, run.length}, [&](int64_t k, auto at) FERRULE_LAMBDA {
+      const Vec x = in_register(at.load(shared + shared_at + k));
+      FERRULE_UNROLL
+      for (int i = 0; i < 4; ++i) sums[i] = hn::MulAdd(x, at.load(others[i] + others_at + k), sums[i]);
+    });
+    done += run.length;
+  }
+  Vec total = add_pairs(add_pairs(sums[0], sums[1]), add_pairs(sums[2], sums[3]));
+  FERRULE_UNROLL
+  for (int64_t lanes = kLanes; lanes > 4; lanes /= 2) total = add_pairs(total, total);
+  return total;
+}
+
+template <bool kSharesA>
+void multiply_by_dots(const Product& p, Range columns, int64_t depth) {
+  const auto a_row = [&](int64_t row) { return p.a + (p.row_starts != nullptr ? p.row_starts[row] : row * p.a_pitch); };
+  const auto b_column = [&](int64_t column) { return p.b + column * (p.b_pitch != 0 ? p.b_pitch : depth); };
+  const Epilogue e = p.epilogue;
+  for (int64_t row = 0; row < p.c.rows; row += kSharesA ? 1 : 4) {
+    for (int64_t column = columns.begin; column < columns.end; column += kSharesA ? 4 : 1) {
+      const int64_t count = std::min<int64_t>(4, kSharesA ? columns.end - column : p.c.rows - row);
+      std::array<const float*, 4> others = {};
+      for (int64_t i = 0; i < 4; ++i)
+        others[i] = kSharesA ? b_column(column + std::min(i, count - 1)) : a_row(row + std::min(i, count - 1));
+      float sums[kLanes];
+      store(four_dots<kSharesA>(kSharesA ? a_row(row) : b_column(column), others, p.runs), sums);
+      for (int64_t i = 0; i < count; ++i) {
+        const auto [r, c] = kSharesA ? std::pair(row, column + i) : std::pair(row + i, column);
+        const float sum = sums[i] + (e.bias != nullptr ? e.bias[c] : 0) +
+                          (e.addend != nullptr ? e.addend[r * e.addend_pitch + c] : 0);
+        p.c.data[r * p.c.pitch + c] = std::min(std::max(sum, e.low), e.high);
+      }
+    }
+  }
+  activate(e, {p.c.data + columns.begin, p.c.pitch, p.c.rows, columns.size()});
+}
+
 }  // namespace
 
 void multiply(const Product& p, Range columns) {
@@ -52,6 +97,10 @@ void multiply(const Product& p, Range columns) {
   const int64_t cache_bytes = processor().cache_bytes;
   int64_t depth = 0;
   for (const Run& run : p.runs) depth += run.length;
+  if (p.arithmetic == Arithmetic::float32_dots) {
+    return p.c.rows < std::min<int64_t>(4, columns.size()) ? multiply_by_dots<true>(p, columns, depth)
+                                                           : multiply_by_dots<false>(p, columns, depth);
+  }
   const auto width_at = [&](int64_t column) { return std::min(kPanel, round_up(p.c.columns - column, kLanes)); };
 
   // A block of A, a block of one panel and the next such block stay in the second-level cache. Where all of B does, A
@@ -104,16 +153,6 @@ void multiply(const Product& p, Range columns) {
   }
 }
 
-void dot_rows(const float* vector, const float* matrix, int64_t pitch, int64_t rows, int64_t depth, float* out) {
-  for (int64_t row = 0; row < rows; ++row, matrix += pitch) {
-    Vec sum = zero();
-    for_each_vector({0, depth}, [&](int64_t k, auto at) FERRULE_LAMBDA {
-      sum = hn::MulAdd(at.load(vector + k), at.load(matrix + k), sum);
-    });
-    out[row] = sum_of(sum);
-  }
-}
-
 Geometry geometry() { return {kLanes, kPanel}; }
 
 double spin(int64_t rounds) {
@@ -138,9 +177,6 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::cpu::simd {
 
 FERRULE_DISPATCH(void, multiply, (const Product& product, Range columns), (product, columns))
-FERRULE_DISPATCH(void, dot_rows,
-                 (const float* vector, const float* matrix, int64_t pitch, int64_t rows, int64_t depth, float* out),
-                 (vector, matrix, pitch, rows, depth, out))
 FERRULE_DISPATCH(double, spin, (int64_t rounds), (rounds))
 FERRULE_DISPATCH(Geometry, geometry, (), ())
 

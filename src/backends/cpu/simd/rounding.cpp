@@ -78,10 +78,7 @@ void round_runs(const float* in, int64_t pitch, int64_t rows, int64_t count, flo
   FERRULE_UNROLL
   for (int64_t left = kLanes / 2; left > 0; left /= 2) {
     FERRULE_UNROLL
-    for (int64_t i = 0; i < left; ++i) {
-      squares[i] = hn::ConcatEven(kFloats, squares[2 * i + 1], squares[2 * i]) +
-                   hn::ConcatOdd(kFloats, squares[2 * i + 1], squares[2 * i]);
-    }
+    for (int64_t i = 0; i < left; ++i) squares[i] = add_pairs(squares[2 * i], squares[2 * i + 1]);
   }
   const Vec step = hn::Sqrt(squares[0]) * splat(1 / kRowLength);
   const auto is_ordinary = hn::And(hn::Gt(squares[0], splat(1e-28F)), hn::Lt(squares[0], splat(1e36F)));

@@ -74,6 +74,7 @@ void softmax(const Source& in, const Block& out, const Softmaxing& options) {
   constexpr int64_t kRowsAtOnce = 8;
   const int64_t count = out.columns;
   const Vec scale = splat(options.scale);
+  const bool stores = options.bias.data != nullptr || options.logarithm;  // Otherwise a score is quicker made again.
   for (int64_t first = 0; first < out.rows; first += kRowsAtOnce) {
     const int64_t rows = std::min(kRowsAtOnce, out.rows - first);
     Vec highest[kRowsAtOnce];
@@ -82,10 +83,10 @@ void softmax(const Source& in, const Block& out, const Softmaxing& options) {
       const float* x = in.data + (first + r) * in.pitch;
       const float* bias = options.bias.data != nullptr ? options.bias.data + (first + r) * options.bias.pitch : nullptr;
       float* y = out.data + (first + r) * out.pitch;
-      const auto score = [&, repeats = options.bias.repeats](int64_t i, auto at) FERRULE_LAMBDA {
+      const auto score = [&, stores, repeats = options.bias.repeats](int64_t i, auto at) FERRULE_LAMBDA {
         Vec value = at.load(x + i) * scale;
         if (bias != nullptr) value += repeats ? splat(*bias) : at.load(bias + i);
-        at.store(value, y + i);
+        if (stores) at.store(value, y + i);
         return value;
       };
       // A NaN may be lost here, but it comes back in the sum.
@@ -94,17 +95,20 @@ void softmax(const Source& in, const Block& out, const Softmaxing& options) {
     }
     for (int64_t r = 0; r < rows; ++r) {
       float* y = out.data + (first + r) * out.pitch;
-      totals[r] =
-          sum_row(count, [&, shift = highest[r], keeps = !options.logarithm](int64_t i, auto at) FERRULE_LAMBDA {
-            const Vec power = exp_of_gap(at.load(y + i) - shift);
-            if (keeps) at.store(power, y + i);
-            return power;
-          });
+      totals[r] = sum_row(count, [y, x = stores ? y : in.data + (first + r) * in.pitch, by = stores ? splat(1) : scale,
+                                  shift = highest[r], keeps = !options.logarithm](int64_t i, auto at) FERRULE_LAMBDA {
+        const Vec power = exp_of_gap(in_register(at.load(x + i) * by) - shift);  // Unfused, so that no gap is above 0.
+        if (keeps) at.store(power, y + i);
+        return power;
+      });
     }
     for (int64_t r = 0; r < rows; ++r) {
       float* y = out.data + (first + r) * out.pitch;
       if (options.zero_nan_rows && std::isnan(hn::GetLane(totals[r]))) {
         std::fill_n(y, count, 0.0F);
+        if (options.factors != nullptr) options.factors[first + r] = 0;
+      } else if (options.factors != nullptr) {
+        options.factors[first + r] = 1 / hn::GetLane(totals[r]);
       } else if (options.logarithm) {
         const Vec excess = log_of_total(y, count, highest[r], totals[r]);
         for_each_vector({0, count}, [&](int64_t i, auto at)

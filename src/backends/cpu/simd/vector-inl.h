@@ -46,6 +46,11 @@ HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vec v, float* to) { hn::StoreU(v, kFloats, to); }
 HWY_INLINE float sum_of(Vec v) { return hn::GetLane(hn::SumOfLanes(kFloats, v)); }
 
+/// The sums of neighbouring lanes: those of `first`, then those of `second`.
+HWY_INLINE Vec add_pairs(Vec first, Vec second) {
+  return hn::ConcatEven(kFloats, second, first) + hn::ConcatOdd(kFloats, second, first);
+}
+
 /// Stops the compiler from loading a value again for each use.
 HWY_INLINE Vec in_register(Vec v) {
 #if HWY_ARCH_X86
