@@ -30,10 +30,11 @@ Sources absorbed_sources(Node& root, const Values& replacements, std::span<const
   std::ranges::sort(absorbed, {}, &Node::id);
   Sources sources;
   for (const Node* node : absorbed) {
+    const bool is_helper = node != &root && node->op->work(*node) == 0;
     for (const auto& source : node->sources) {
       // A source that an earlier node still stands for is not passed down the graph with the helpers around it.
       const auto has_source = [&](const Node* other) { return std::ranges::count(other->sources, source) > 0; };
-      if (node != &root && std::ranges::any_of(kept, has_source)) continue;
+      if (is_helper && std::ranges::any_of(kept, has_source)) continue;
       if (std::ranges::count(sources, source) == 0) sources.push_back(source);
     }
   }
