@@ -59,7 +59,13 @@ class Execution {
       }
       const bool is_timed = context_.profile != nullptr && part == 0;
       if (is_timed) busy_[stage] -= now();
-      step.task->run({addresses, own, context_}, call.rows, call.columns);
+      try {
+        step.task->run({addresses, own, context_}, call.rows, call.columns);
+      } catch (const Error& error) {
+        const std::string node = step.node->describe();
+        if (std::string_view(error.what()).starts_with(node)) throw;  // Reference code names its node itself.
+        fail("{}: {}", node, error.what());
+      }
       if (is_timed) busy_[stage] += now();
     }
   }
