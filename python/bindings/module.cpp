@@ -216,6 +216,12 @@ int convert(nb::handle model, nb::handle out, nb::handle opset, nb::handle weigh
   return convert_to_onnx(network, path, number);
 }
 
+nb::set custom_keys_of(const PythonModel& model) {
+  nb::set keys;
+  for (const std::string& key : model.session().network().file().custom_keys) keys.add(to_python(key));
+  return keys;
+}
+
 void bind_model(nb::module_& module) {
   const nb::class_<State> state(module, "State", "One stream of a stateful model, from `Model.new_state`.");
   using Self = const PythonModel&;
@@ -226,6 +232,7 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("format", [](Self self) { return to_python(self.session().network().file().format); })
       .def_prop_ro("threads", [](Self self) { return self.session().threads(); })
       .def_prop_ro("metadata", metadata_of)
+      .def_prop_ro("_custom_keys", custom_keys_of)
       .def(
           "new_state", [](Self self) { return self.session().new_state(); }, "Starts a stream of a stateful model.")
       .def("run", &PythonModel::run, "feeds"_a.none(), "out"_a = nb::none(), "state"_a = nb::none(),

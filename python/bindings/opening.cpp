@@ -13,6 +13,7 @@ std::vector<std::string> to_names(nb::handle names) {
 
 /// None, a name and -1 all leave a size open.
 Sizes to_sizes(nb::handle shape) {
+  expect(nb::isinstance<nb::iterable>(shape), "expected a shape of integers, got {}", nb::repr(shape).c_str());
   Sizes sizes;
   for (const nb::handle size : shape) {
     int64_t& value = sizes.emplace_back(-1);

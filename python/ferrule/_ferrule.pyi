@@ -49,6 +49,8 @@ class Model:
     @property
     def metadata(self) -> dict[str, str]:
         """What the file says about itself."""
+    @property
+    def _custom_keys(self) -> set[str]: ...
     def new_state(self) -> State:
         """Starts a stream of a stateful model."""
     def run(

@@ -56,6 +56,7 @@ class ModelFile {
 
   std::string format;  ///< Such as "ONNX".
   std::map<std::string, std::string> metadata;
+  std::vector<std::string> custom_keys;  ///< Those of the metadata that the author chose, not the format.
   std::vector<InputSpec> inputs;
   std::vector<OutputSpec> outputs;
   std::vector<StateSpec> state;

@@ -186,7 +186,7 @@ ModelDef::ModelDef(const Message& model)
   note("graph_description", graph_message_.text(10));
   if (model.has(5)) note("model_version", std::to_string(model.integer(5)));
   if (opsets.contains("")) note("opset", std::to_string(opsets[""]));
-  for (const Message& entry : model.messages(14)) metadata[std::string(entry.text(1))] = entry.text(2);
+  for (const Message& entry : model.messages(14)) metadata[custom_keys.emplace_back(entry.text(1))] = entry.text(2);
 }
 
 const FunctionDef* ModelDef::function_of(const NodeDef& node) const {

@@ -106,6 +106,7 @@ struct ModelDef {
 
   int64_t ir_version;
   std::map<std::string, std::string> metadata;
+  std::vector<std::string> custom_keys;
   Opsets opsets;
   GraphDef graph;
 

@@ -64,6 +64,7 @@ class OnnxFile final : public ModelFile {
     expect(origin.selection.signature.empty(), "ONNX models have no signatures");
     format = "ONNX";
     metadata = model_.metadata;
+    custom_keys = model_.custom_keys;
     const Selection& selection = origin.selection;
     for (const std::string& name : selection.outputs) declare_output({known(name), model_.declared_type(name)});
     if (selection.outputs.empty()) {
@@ -149,7 +150,6 @@ class OnnxFile final : public ModelFile {
     if (model_.ir_version < 4 && model_.graph.initializers.contains(input.name)) return;
     inputs.push_back(spec_of(input));
     inputs.back().fallback = initializer(input.name);
-    if (inputs.back().dtype == DType::optional) inputs.back().fallback = Tensor(DType::optional, {0});
   }
 
   void declare_output(const ValueDef& output) {
