@@ -29,3 +29,10 @@ foreach(isa avx2 baseline)
   add_test(NAME backends/cpu/${isa} COMMAND test_backends_cpu --gtest_brief=1)
   set_tests_properties(backends/cpu/${isa} PROPERTIES ENVIRONMENT FERRULE_ISA=${isa})
 endforeach()
+
+ferrule_test(runtime ferrule_runtime)
+
+ferrule_test(verify ferrule_verify)
+
+add_test(NAME library COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/library/install_test.sh ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR}
+                              "${CMAKE_CXX_FLAGS}")

@@ -1,6 +1,5 @@
 #include <sys/resource.h>
 
-#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "backends/cpu/backend.h"
@@ -8,6 +7,7 @@
 #include "cli/options.h"
 #include "cli/profile.h"
 #include "cli/report.h"
+#include "core/clock.h"
 #include "core/output_file.h"
 #include "runtime/session.h"
 
@@ -16,9 +16,9 @@ namespace {
 
 template <class Work>
 double seconds_of(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = now();
   work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return now() - start;
 }
 
 int64_t peak_resident_bytes() {

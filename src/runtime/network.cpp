@@ -31,11 +31,14 @@ TensorInfo describe(std::string name, std::optional<DType> dtype, const std::opt
 
 Network::Network(const std::string& path, const Options& options) : Network(Origin{.path = path}, options) {}
 
-Network::Network(Origin origin, const Options& options) : label_(origin.path.empty() ? "model" : origin.path) {
+Network::Network(Origin origin, const Options& options) {
+  if (!origin.path.empty()) label_ = origin.path;
   const auto budget = std::make_shared<MemoryBudget>(options.max_memory);
   const MemoryBudget::Scope scope(budget);
   guarded([&] { open(std::move(origin), options); });
 }
+
+Network::Network(std::unique_ptr<ModelFile> file) : file_(std::move(file)) { list_parameters(); }
 
 void Network::open(Origin origin, const Options& options) {
   origin_ = std::move(origin);
@@ -49,7 +52,11 @@ void Network::open(Origin origin, const Options& options) {
   }
   origin_.selection = {options.inputs, options.outputs, options.signature};
   file_ = open_model(origin_);
+  list_parameters();
+  for (const auto& [name, sizes] : options.shapes) override_shape(name, sizes);
+}
 
+void Network::list_parameters() {
   for (const bool required : {true, false}) {
     for (size_t i = 0; i < file_->inputs.size(); ++i) {
       if (!file_->inputs[i].fallback != required) continue;
@@ -62,7 +69,6 @@ void Network::open(Origin origin, const Options& options) {
     places_.push_back(parameters_.size());
     parameters_.push_back({name, initial.dtype(), to_shape(initial.shape())});
   }
-  for (const auto& [name, sizes] : options.shapes) override_shape(name, sizes);
 }
 
 void Network::override_shape(const std::string& name, const Sizes& sizes) {

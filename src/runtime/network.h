@@ -20,6 +20,8 @@ class Network {
   explicit Network(const std::string& path, const Options& options = {});
   /// The same for an origin with either its path or its bytes, and perhaps its weights.
   Network(Origin origin, const Options& options);
+  /// A model that is parsed already.
+  explicit Network(std::unique_ptr<ModelFile> file);
 
   const ModelFile& file() const { return *file_; }
   /// What messages call the model: its path.
@@ -62,9 +64,10 @@ class Network {
 
  private:
   void open(Origin origin, const Options& options);
+  void list_parameters();
   void override_shape(const std::string& name, const Sizes& sizes);
 
-  std::string label_;
+  std::string label_ = "model";
   Origin origin_;
   std::unique_ptr<ModelFile> file_;
   std::vector<InputSpec> parameters_;
