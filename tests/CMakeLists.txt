@@ -24,8 +24,12 @@ ferrule_test(ir)
 
 ferrule_test(ops)
 
+ferrule_test(rewrite ferrule_rewrite)
+
+ferrule_test(plan ferrule_plan)
+
 ferrule_test(backends/cpu ferrule_backends_cpu)
-foreach(isa avx2 baseline)
+foreach(isa avx2-vnni avx2 baseline)
   add_test(NAME backends/cpu/${isa} COMMAND test_backends_cpu --gtest_brief=1)
   set_tests_properties(backends/cpu/${isa} PROPERTIES ENVIRONMENT FERRULE_ISA=${isa})
 endforeach()

@@ -115,17 +115,17 @@ void round_columns(const float* in, int64_t depth, int64_t width, float* out) {
     for (int64_t column = 0; column < width; column += kLanes) {
       const float* x = in + first * width + column;
       float* to = out + rounded_length(first) * width + column;
-      Vec largest = splat(std::numeric_limits<float>::min());
+      Vec largest = zero();
       for (int64_t k = 0; k < count; ++k) largest = hn::Max(hn::Abs(load(x + k * width)), largest);
       // Over the largest, squares neither overflow nor vanish. What is not finite makes the step NaN here.
-      const Vec shrink = splat(1) / largest;
+      const Vec shrink = splat(1) / hn::Max(largest, splat(std::numeric_limits<float>::min()));
       Vec squares = zero();
       for (int64_t k = 0; k < count; ++k) {
         const Vec v = load(x + k * width) * shrink;
         squares = hn::MulAdd(v, v, squares);
       }
-      const Vec step =
-          largest * at_least(splat(1 / kLargest), hn::Sqrt(squares) * splat(1 / kColumnLength)) + splat(kTiniest);
+      const Vec step = at_least(largest * splat(1 / kLargest), hn::Sqrt(squares) * splat(1 / kColumnLength) / shrink) +
+                       splat(kTiniest);
       const Vec grow = splat(1) / (step * shrink);
       const auto whole = [&](int64_t k) FERRULE_LAMBDA {
         return hn::BitCast(kInts, hn::MulAdd(k < count ? load(x + k * width) * shrink : zero(), grow, splat(kRounder)));
