@@ -107,6 +107,6 @@ Value where(Value condition, Operand yes, Operand no) {
   return condition.builder().add(Select{}, {condition, yes.beside(no), no.beside(yes)});
 }
 
-Value cast(Value x, DType to) { return x.builder().add(Cast{to}, {x}); }
+Value cast(Value x, DType to) { return x.dtype() == to ? x : x.builder().add(Cast{to}, {x}); }
 
 }  // namespace ferrule

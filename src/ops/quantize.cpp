@@ -163,6 +163,18 @@ Value dequantize(Value x, const Quantization& quantization) {
                     {DType::f32, {quantization.axis}});
 }
 
+Value fake_quantize(Value x, Value low, Value high, int64_t bits, bool narrow_range) {
+  expect(bits >= 1 && bits <= 32, "cannot quantise to {} bits", bits);
+  const double first = narrow_range ? 1 : 0;
+  const double last = std::exp2(bits) - 1;
+  const Value step = (high - low) / (last - first);
+  const Value zero = floor(clamp(first - low / step, first, last) + 0.5);
+  const Value start = (first - zero) * step;
+  const Value end = (last - zero) * step;
+  const Value steps = floor((maximum(minimum(x, end), start) - start) * ((last - first) / (high - low)) + 0.5);
+  return where(is_equal(low, high), 0, (steps + (first - zero)) * step);
+}
+
 Value centered(Value x, const Quantization& quantization, DType to) {
   x = cast(x, to);
   if (std::ranges::all_of(quantization.zero_points, std::logical_not())) return x;

@@ -62,6 +62,10 @@ std::string to_string(const Quantization& quantization);
 Value quantize(Value x, DType to, const Quantization& quantization, bool ties_away = false);
 Value dequantize(Value x, const Quantization& quantization);
 
+/// TensorFlow's rounding of floats to 2^bits levels, or one fewer in a narrow range, from about `low` to `high`. The
+/// range is first nudged, so that zero is a level.
+Value fake_quantize(Value x, Value low, Value high, int64_t bits, bool narrow_range);
+
 /// `x` less its zero points, in a wider integer type.
 Value centered(Value x, const Quantization& quantization, DType to);
 

@@ -5,6 +5,7 @@
 #include "core/elements.h"
 #include "ir/eval.h"
 #include "ops/movement.h"
+#include "ops/reduce.h"
 
 namespace ferrule {
 namespace {
@@ -98,6 +99,21 @@ Value triangle(Value x, bool upper, const Dim& diagonal) {
   Builder& b = x.builder();
   const Value own = diagonals(b, x.dim(-2), x.dim(-1));
   return where(upper ? is_less_equal(b.size(diagonal), own) : is_less_equal(own, b.size(diagonal)), x, zero_like(x));
+}
+
+Value set_diagonal(Value x, Value diagonal) {
+  Builder& b = x.builder();
+  b.require_equal(diagonal.dim(-1), min(x.dim(-2), x.dim(-1)), "the diagonal does not suit the matrices");
+  Shape after(diagonal.rank(), 0);
+  after.back() = x.dim(-1) - diagonal.dim(-1);
+  const Value row = pad(diagonal, Shape(diagonal.rank(), 0), after);
+  return where(eye(b, DType::boolean, x.dim(-2), x.dim(-1)), unsqueeze(row, {-2}), x);
+}
+
+Value bucketize(Value x, const std::vector<double>& boundaries) {
+  const Value edges = x.builder().constant(make_tensor(DType::f64, {std::ssize(boundaries)}, boundaries));
+  const Value passed = ~is_less(unsqueeze(cast(x, DType::f64), {-1}), edges);
+  return reduce(Reduce::Kind::sum, cast(passed, DType::i32), {-1}, false);
 }
 
 }  // namespace ferrule

@@ -38,4 +38,10 @@ Value eye(Builder& b, DType dtype, const Dim& rows, const Dim& columns, const Di
 /// Keeps each matrix's upper or lower triangle, up to and including a diagonal, and makes the rest zero.
 Value triangle(Value x, bool upper, const Dim& diagonal = 0);
 
+/// Replaces the main diagonal of each matrix.
+Value set_diagonal(Value x, Value diagonal);
+
+/// For each element, the int32 number of boundaries that it is not below.
+Value bucketize(Value x, const std::vector<double>& boundaries);
+
 }  // namespace ferrule

@@ -141,4 +141,27 @@ Value strided_slice(Value x, const Shape& starts, const Shape& stops, const Shap
   return reshape(x, std::move(shape));
 }
 
+Value slice_box(Value x, const Shape& starts, const Shape& sizes) {
+  expect(std::ssize(starts) == x.rank() && std::ssize(sizes) == x.rank(), "the slice of {} from {} does not suit {}",
+         sizes, starts, x.type());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    x = narrow(x, axis, starts[axis], select(less(sizes[axis], 0), x.dim(axis) - starts[axis], sizes[axis]));
+  }
+  return x;
+}
+
+Values split_with_rest(Value x, int64_t axis, Shape sizes) {
+  Dim rest = x.dim(axis);
+  for (const Dim& size : sizes) rest = rest - max(size, 0);
+  for (Dim& size : sizes) size = select(less(size, 0), rest, size);
+  return split(x, axis, sizes);
+}
+
+Values unstack(Value x, int64_t axis, int64_t count) {
+  x.builder().require_equal(x.dim(axis), count, "the axis does not have the stated number of items");
+  Values parts = split_evenly(x, axis, count);
+  for (Value& part : parts) part = squeeze(part, {axis});
+  return parts;
+}
+
 }  // namespace ferrule

@@ -40,4 +40,13 @@ struct SliceMasks {
 /// NumPy's basic indexing, as TensorFlow spells it.
 Value strided_slice(Value x, const Shape& starts, const Shape& stops, const Shape& steps, const SliceMasks& masks);
 
+/// Along each axis, `sizes` elements from `starts` on, which must exist. A size of -1 reaches to the end.
+Value slice_box(Value x, const Shape& starts, const Shape& sizes);
+
+/// Like `split`, where one size may be -1 for "the rest".
+Values split_with_rest(Value x, int64_t axis, Shape sizes);
+
+/// The inverse of `stack`, for an axis of `count` elements.
+Values unstack(Value x, int64_t axis, int64_t count);
+
 }  // namespace ferrule

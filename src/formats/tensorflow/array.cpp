@@ -76,33 +76,11 @@ Results join_first(NodeReader& n) {
   return concat({n.inputs.begin() + 1, n.inputs.end()}, axis);
 }
 
-Results unpack(NodeReader& n) {
-  const int64_t axis = n.integer("axis", 0);
-  n.b.require_equal(n.input(0).dim(axis), n.integer("num"), "the axis does not have the stated number of items");
-  Values parts = split_evenly(n.input(0), axis, n.integer("num"));
-  for (Value& part : parts) part = squeeze(part, {axis});
-  return parts;
-}
-
 Results split_by_sizes(NodeReader& n) {
   const int64_t axis = n.known_scalar(2);
-  Shape sizes = n.sizes(1);
+  const Shape sizes = n.sizes(1);
   n.b.require_equal(std::ssize(sizes), n.integer("num_split"), "the sizes do not match num_split");
-  Dim rest = n.input(0).dim(axis);
-  for (const Dim& size : sizes) rest = rest - max(size, 0);
-  for (Dim& size : sizes) size = select(less(size, 0), rest, size);
-  return split(n.input(0), axis, sizes);
-}
-
-Results box(NodeReader& n) {
-  Value x = n.input(0);
-  const auto [starts, counts] = std::pair(n.sizes(1), n.sizes(2));
-  expect(std::ssize(starts) == x.rank() && std::ssize(counts) == x.rank(), "the slice of {} from {} does not suit {}",
-         counts, starts, x.type());
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    x = narrow(x, axis, starts[axis], select(less(counts[axis], 0), x.dim(axis) - starts[axis], counts[axis]));
-  }
-  return x;
+  return split_with_rest(n.input(0), axis, sizes);
 }
 
 Results strided(NodeReader& n) {
@@ -165,14 +143,9 @@ Results take_diagonal(NodeReader& n) {
   return gather(flatten(x, x.rank() - 2, x.rank()), offsets, -1);
 }
 
-Results set_diagonal(NodeReader& n) {
+Results replace_diagonal(NodeReader& n) {
   expect_main_diagonal(n, 2);
-  const auto [x, diagonal] = std::pair(n.input(0), n.input(1));
-  n.b.require_equal(diagonal.dim(-1), min(x.dim(-2), x.dim(-1)), "the diagonal does not suit the matrices");
-  Shape after(diagonal.rank(), 0);
-  after.back() = x.dim(-1) - diagonal.dim(-1);
-  const Value row = pad(diagonal, Shape(diagonal.rank(), 0), after);
-  return where(eye(n.b, DType::boolean, x.dim(-2), x.dim(-1)), unsqueeze(row, {-2}), x);
+  return set_diagonal(n.input(0), n.input(1));
 }
 
 constexpr Row kRows[] = {
@@ -223,12 +196,12 @@ constexpr Row kRows[] = {
      }},
     {"Tile", [](NodeReader& n) -> Results { return tile(n.input(0), n.shape(1)); }},
 
-    {"Slice", box},
+    {"Slice", [](NodeReader& n) -> Results { return slice_box(n.input(0), n.sizes(1), n.sizes(2)); }},
     {"Split",
      [](NodeReader& n) -> Results { return split_evenly(n.input(1), n.known_scalar(0), n.integer("num_split")); }},
     {"SplitV", split_by_sizes},
     {"StridedSlice", strided},
-    {"Unpack", unpack},
+    {"Unpack", [](NodeReader& n) -> Results { return unstack(n.input(0), n.integer("axis", 0), n.integer("num")); }},
 
     {"MirrorPad", [](NodeReader& n) -> Results { return mirror_pad(n, n.input(0), 1); }},
     {"Pad PadV2", pad_with_value},
@@ -245,7 +218,7 @@ constexpr Row kRows[] = {
     {"MatrixBandPart BatchMatrixBandPart", band},
     {"MatrixDiag MatrixDiagV3", make_diagonal},
     {"MatrixDiagPart MatrixDiagPartV3", take_diagonal},
-    {"MatrixSetDiag MatrixSetDiagV3", set_diagonal},
+    {"MatrixSetDiag MatrixSetDiagV3", replace_diagonal},
 };
 
 }  // namespace

@@ -115,15 +115,6 @@ Results unravel(NodeReader& n) {
                 sizes);
 }
 
-/// How many elements along the last axis are true.
-Value count_true(Value x, DType dtype) { return reduce(R::sum, cast(x, dtype), {-1}, false); }
-
-Results bucketize(NodeReader& n) {
-  const Attributes::Numbers boundaries = n.numbers("boundaries");
-  const Value edges = n.b.constant(make_tensor(DType::f64, {std::ssize(boundaries)}, boundaries));
-  return count_true(~is_less(unsqueeze(cast(n.input(0), DType::f64), {-1}), edges), DType::i32);
-}
-
 constexpr Row kRows[] = {
     {"Gather",
      [](NodeReader& n) -> Results {
@@ -162,7 +153,7 @@ constexpr Row kRows[] = {
 
     {"ArgMax", [](NodeReader& n) { return best(n, true); }},
     {"ArgMin", [](NodeReader& n) { return best(n, false); }},
-    {"Bucketize", bucketize},
+    {"Bucketize", [](NodeReader& n) -> Results { return bucketize(n.input(0), n.numbers("boundaries")); }},
     {"InvertPermutation",
      [](NodeReader& n) -> Results { return cast(sort(n.input(0, 1), 0).indices, n.input(0).dtype()); }},
     {"ListDiff", difference, "out idx"},

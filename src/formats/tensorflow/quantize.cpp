@@ -4,6 +4,7 @@
 #include "ops/activation.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/quantize.h"
 #include "ops/reduce.h"
 
 // TensorFlow states quantisation by ranges of real numbers, which need not put zero on a step.
@@ -39,16 +40,8 @@ Results dequantize_range(NodeReader& n) {
   return cast((lowest == 0 ? x : x - lowest) * step + start, dtype);
 }
 
-/// The range is first nudged, so that zero falls on a step.
-Value fake_quantize(NodeReader& n, Value low, Value high) {
-  const double first = n.flag("narrow_range") ? 1 : 0;
-  const double last = std::exp2(bits_in(n.integer("num_bits", 8))) - 1;
-  const Value step = (high - low) / (last - first);
-  const Value zero = floor(clamp(first - low / step, first, last) + 0.5);
-  const Value start = (first - zero) * step;
-  const Value end = (last - zero) * step;
-  const Value steps = floor((maximum(minimum(n.input(0), end), start) - start) * ((last - first) / (high - low)) + 0.5);
-  return where(is_equal(low, high), 0, (steps + (first - zero)) * step);
+Value fake_quantized(NodeReader& n, Value low, Value high) {
+  return fake_quantize(n.input(0), low, high, n.integer("num_bits", 8), n.flag("narrow_range"));
 }
 
 Results round_trip(NodeReader& n) {
@@ -76,10 +69,11 @@ constexpr Row kRows[] = {
     {"Dequantize", dequantize_range},
     {"FakeQuantWithMinMaxArgs",
      [](NodeReader& n) -> Results {
-       return fake_quantize(n, n.b.scalar(DType::f32, n.number("min", -6)), n.b.scalar(DType::f32, n.number("max", 6)));
+       return fake_quantized(n, n.b.scalar(DType::f32, n.number("min", -6)),
+                             n.b.scalar(DType::f32, n.number("max", 6)));
      }},
     {"FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel",
-     [](NodeReader& n) -> Results { return fake_quantize(n, n.input(1), n.input(2)); }},
+     [](NodeReader& n) -> Results { return fake_quantized(n, n.input(1), n.input(2)); }},
     {"QuantizeAndDequantizeV2 QuantizeAndDequantizeV4", round_trip},
 };
 
