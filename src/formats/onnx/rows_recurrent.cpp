@@ -65,21 +65,22 @@ Recurrent options(NodeReader& n, Cell cell, int direction) {
   return op;
 }
 
-Values recurrent_row(NodeReader& n, Cell cell) {
+Values recurrent_layer(NodeReader& n, Cell cell, Value input_weights, Value hidden_weights) {
   enum Direction : uint8_t { kForward, kReverse, kBoth };
   const int direction = n.choice("direction", {"forward", "reverse", "bidirectional"});
   const int directions = direction == kBoth ? 2 : 1;
   const bool batch_first = n.flag("layout");
   n.dismiss({"output_sequence"});
   if (n.has("hidden_size"))
-    n.b.require_equal(n.integer("hidden_size"), n.input(2).dim(-1), "the weights do not have the hidden size");
+    n.b.require_equal(n.integer("hidden_size"), hidden_weights.dim(-1), "the weights do not have the hidden size");
 
   std::vector<Values> results(cell == Cell::lstm ? 3 : 2);
   for (int i = 0; i < directions; ++i) {
     const auto part = [&](Value both, int axis = 0) {
       return both ? squeeze(split_evenly(both, axis, directions)[i], {axis}) : both;
     };
-    RecurrentInputs in = {batch_first ? move_axis(n.input(0), 0, 1) : n.input(0), part(n.input(1)), part(n.input(2))};
+    RecurrentInputs in = {batch_first ? move_axis(n.input(0), 0, 1) : n.input(0), part(input_weights),
+                          part(hidden_weights)};
     if (n.has_input(3)) {
       const Values biases = split_evenly(part(n.input(3)), 0, 2);
       std::tie(in.input_bias, in.hidden_bias) = std::pair(biases[0], biases[1]);
@@ -101,10 +102,23 @@ Values recurrent_row(NodeReader& n, Cell cell) {
   return outputs;
 }
 
+Values recurrent_row(NodeReader& n, Cell cell) { return recurrent_layer(n, cell, n.input(1), n.input(2)); }
+
+/// The weights are transposed, and have scales by direction and perhaps by column. They are dequantised, where ONNX
+/// Runtime also rounds each step's input to 8 bits.
+Values dynamic_quantize_lstm(NodeReader& n) {
+  const auto weights = [&](int i, int scales) {
+    const auto spread = [&](Value x) { return cast(reshape_with_rest(x, {n.input(i).dim(0), -1, 1}), DType::f32); };
+    return (cast(transpose_matrices(n.input(i)), DType::f32) - spread(n.input(scales + 1))) * spread(n.input(scales));
+  };
+  return recurrent_layer(n, Cell::lstm, weights(1, 8), weights(2, 10));
+}
+
 constexpr Row kRows[] = {
     {"GRU", 1, [](NodeReader& n) { return recurrent_row(n, Cell::gru); }},
     {"LSTM", 1, [](NodeReader& n) { return recurrent_row(n, Cell::lstm); }},
     {"RNN", 1, [](NodeReader& n) { return recurrent_row(n, Cell::plain); }},
+    {"com.microsoft.DynamicQuantizeLSTM", 1, dynamic_quantize_lstm},
 };
 
 }  // namespace

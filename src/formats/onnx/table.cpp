@@ -19,6 +19,8 @@ Rows microsoft_attention_rows();
 Rows microsoft_fused_rows();
 Rows movement_rows();
 Rows normalize_rows();
+Rows quantized_rows();
+Rows quantized_weights_rows();
 Rows random_rows();
 Rows recurrent_rows();
 Rows reduce_rows();
@@ -46,6 +48,8 @@ constexpr std::array kFamilies = {
     microsoft_fused_rows,
     movement_rows,
     normalize_rows,
+    quantized_rows,
+    quantized_weights_rows,
     random_rows,
     recurrent_rows,
     reduce_rows,
