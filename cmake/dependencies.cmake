@@ -15,6 +15,9 @@ function(ferrule_headers name header repository tag folder)
 endfunction()
 
 find_package(Threads REQUIRED)
+ferrule_headers(flatbuffers flatbuffers/verifier.h google/flatbuffers v25.2.10 include)
+# Parsing numbers in a fixed locale, which Ferrule never asks for, is the one part that is not in the headers.
+target_compile_definitions(dependency::flatbuffers INTERFACE FLATBUFFERS_LOCALE_INDEPENDENT=0)
 ferrule_headers(fmt fmt/core.h fmtlib/fmt 9.1.0 include)
 ferrule_headers(protozero protozero/pbf_reader.hpp mapbox/protozero v1.7.1 include)
 ferrule_headers(xxhash xxhash.h Cyan4973/xxHash v0.8.2 .)

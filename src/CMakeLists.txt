@@ -14,6 +14,8 @@ ferrule_part(formats/tensorflow USES ferrule_formats)
 
 ferrule_part(formats/caffe USES ferrule_formats)
 
+ferrule_part(formats/tflite USES ferrule_formats dependency::flatbuffers)
+
 # Each importer is a part of its own above this line, and open.cpp may use them all.
 get_directory_property(importers BUILDSYSTEM_TARGETS)
 list(FILTER importers INCLUDE REGEX "^ferrule_formats")

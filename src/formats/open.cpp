@@ -9,6 +9,7 @@
 #include "formats/onnx/onnx.h"
 #include "formats/paddle/paddle.h"
 #include "formats/tensorflow/tensorflow.h"
+#include "formats/tflite/tflite.h"
 
 namespace ferrule {
 namespace {
@@ -19,6 +20,7 @@ namespace fs = std::filesystem;
 std::vector<Format> formats() {
   return {
       // One line for each format.
+      tflite::kFormat,
       paddle::kFormat,
       caffe::kFormat,
       tensorflow::kFormat,
