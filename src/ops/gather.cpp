@@ -4,6 +4,7 @@
 #include "ir/eval.h"
 #include "ops/movement.h"
 #include "ops/range.h"
+#include "ops/whole.h"
 
 namespace ferrule {
 namespace {
@@ -96,9 +97,13 @@ Value element_offsets(Value x, Value indices, int64_t axis) {
   return starts + checked_indices(indices, x.dim(place), strides[place]);
 }
 
+Value GatherElements::lower(Builder&, const Values& in) const {
+  const Value rows = element_offsets(in[0], in[1], axis);
+  return gather(flatten(in[0], 0, rows.rank()), rows, 0);
+}
+
 Value gather_elements(Value x, Value indices, int64_t axis) {
-  const Value rows = element_offsets(x, indices, axis);
-  return gather(flatten(x, 0, rows.rank()), rows, 0);
+  return x.builder().add(GatherElements{{}, normalize_axis(axis, x.rank())}, {x, indices});
 }
 
 Value row_offsets(Value x, Value indices, int64_t batch_axes) {
@@ -114,9 +119,13 @@ Value row_offsets(Value x, Value indices, int64_t batch_axes) {
   return broadcast_to(rows, shape);
 }
 
+Value GatherRows::lower(Builder&, const Values& in) const {
+  const Value rows = row_offsets(in[0], in[1], batch_axes);
+  return gather(flatten(in[0], 0, static_cast<int>(batch_axes + in[1].dim(-1).value())), rows, 0);
+}
+
 Value gather_nd(Value x, Value indices, int64_t batch_axes) {
-  const Value rows = row_offsets(x, indices, batch_axes);
-  return gather(flatten(x, 0, static_cast<int>(batch_axes + indices.dim(-1).value())), rows, 0);
+  return x.builder().add(GatherRows{{}, batch_axes}, {x, indices});
 }
 
 Value reverse_sequences(Value x, Value lengths, int64_t time_axis, int64_t batch_axis) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/elementwise.h"
+#include "ops/whole.h"
 
 namespace ferrule {
 namespace {
@@ -194,6 +195,8 @@ Value squeeze(Value x, const Sizes& axes) {
   }
   return reshape(x, std::move(shape));
 }
+
+Value SqueezeOnes::lower(Builder&, const Values& in) const { return squeeze(in[0], axes); }
 
 Value unsqueeze(Value x, const Sizes& axes) {
   Shape shape;

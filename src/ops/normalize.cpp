@@ -6,6 +6,7 @@
 #include "ops/movement.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
+#include "ops/whole.h"
 
 namespace ferrule {
 
@@ -60,8 +61,14 @@ Value standardize(Value x, const Sizes& axes, double epsilon) {
   return cast(centered / sqrt(mean(centered * centered, axes) + epsilon), x.dtype());
 }
 
+Value GroupNorm::lower(Builder&, const Values& in) const {
+  const Value y = group_norm(in[0], axis, groups, in[1], {}, epsilon);
+  return y + along(in[2], y, axis);
+}
+
 Value group_norm(Value x, int64_t channel_axis, const Dim& groups, Value scale, Value offset, double epsilon) {
   const int axis = normalize_axis(channel_axis, x.rank());
+  if (scale && offset) return x.builder().add(GroupNorm{{}, axis, groups, epsilon}, {x, scale, offset});
   expect(axis > 0 && groups.highest() > 0, "cannot normalise axis {} of {} in {} groups", axis, x.type(), groups);
   const Dim width = floor_div(x.dim(axis), groups);
   x.builder().require_equal(width * groups, x.dim(axis), "the groups do not divide the channels");
@@ -82,9 +89,13 @@ Value lp_norm(Value x, const Sizes& axes, double p) {
 
 Value local_response_norm(Value x, int64_t axis, int64_t size, double bias, double alpha, double beta) {
   expect(size > 0, "cannot normalise over {} neighbours", size);
-  const int place = normalize_axis(axis, x.rank());
+  return x.builder().add(ResponseNorm{{}, normalize_axis(axis, x.rank()), size, bias, alpha, beta}, {x});
+}
+
+Value ResponseNorm::lower(Builder&, const Values& in) const {
+  const Value x = in[0];
   const Value wide = promoted(x);
-  const Value lanes = flatten(flatten(wide * wide, place + 1, x.rank()), 0, place);
+  const Value lanes = flatten(flatten(wide * wide, axis + 1, x.rank()), 0, axis);
   const Window window = {{size}, {1}, {1}, {(size - 1) / 2}, {size / 2}, true};
   const Value sums = reshape(pool(lanes, {Pool::Kind::sum, window}), x.shape());
   return cast(wide * power(sums * alpha + bias, -beta), x.dtype());

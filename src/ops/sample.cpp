@@ -5,6 +5,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/range.h"
+#include "ops/whole.h"
 
 namespace ferrule {
 namespace {
@@ -72,7 +73,12 @@ Value sample_at(Value x, Value images, const Values& coordinates, const Filter& 
 }
 
 Value grid_sample(Value x, Value grid, const Filter& filter, std::optional<Border> border, bool align_corners) {
-  Builder& b = x.builder();
+  return x.builder().add(GridSample{{}, filter, border, align_corners}, {x, grid});
+}
+
+Value GridSample::lower(Builder& b, const Values& in) const {
+  const Value x = in[0];
+  const Value grid = in[1];
   const int axes = x.rank() - 2;
   expect(axes > 0 && grid.rank() == x.rank(), "the grid {} does not suit {}", grid.type(), x.type());
   expect_float(grid);

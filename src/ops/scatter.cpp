@@ -7,6 +7,7 @@
 #include "ops/gather.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/whole.h"
 
 namespace ferrule {
 
@@ -56,15 +57,23 @@ Value scatter(Value x, Value indices, Value updates, int64_t axis, Reduction red
               x.dtype());
 }
 
+Value ScatterElements::lower(Builder&, const Values& in) const {
+  const Value rows = element_offsets(in[0], in[1], axis);
+  return reshape(scatter(flatten(in[0], 0, rows.rank()), rows, in[2], 0, reduction), in[0].shape());
+}
+
 Value scatter_elements(Value x, Value indices, Value updates, int64_t axis, Reduction reduction) {
-  const Value rows = element_offsets(x, indices, axis);
-  return reshape(scatter(flatten(x, 0, rows.rank()), rows, updates, 0, reduction), x.shape());
+  return x.builder().add(ScatterElements{{}, normalize_axis(axis, x.rank()), reduction}, {x, indices, updates});
+}
+
+Value ScatterRows::lower(Builder&, const Values& in) const {
+  const Value rows = row_offsets(in[0], in[1], 0);
+  const Value table = flatten(in[0], 0, static_cast<int>(in[1].dim(-1).value()));
+  return reshape(scatter(table, rows, in[2], 0, reduction), in[0].shape());
 }
 
 Value scatter_nd(Value x, Value indices, Value updates, Reduction reduction) {
-  const Value rows = row_offsets(x, indices, 0);
-  const Value table = flatten(x, 0, static_cast<int>(indices.dim(-1).value()));
-  return reshape(scatter(table, rows, updates, 0, reduction), x.shape());
+  return x.builder().add(ScatterRows{{}, reduction}, {x, indices, updates});
 }
 
 Value reduce_segments(Reduce::Kind kind, Value x, Value ids, const Dim& count, double empty) {

@@ -14,6 +14,7 @@
 #include "ops/resize.h"
 #include "ops/softmax.h"
 #include "ops/sort.h"
+#include "ops/whole.h"
 
 namespace ferrule {
 namespace {
@@ -80,6 +81,11 @@ std::optional<Op> untransposed(const Op& op, const Axes& permutation) {
   if (const auto* arg = op.as<ArgReduce>()) return ArgReduce{permutation[arg->axis], arg->largest};
   if (const auto* quantize = op.as<Quantize>()) return along_source_axis(*quantize, permutation);
   if (const auto* dequantize = op.as<Dequantize>()) return along_source_axis(*dequantize, permutation);
+  if (const auto* norm = op.as<ResponseNorm>())
+    return ResponseNorm{{}, permutation[norm->axis], norm->size, norm->bias, norm->alpha, norm->beta};
+  if (const auto* norm = op.as<GroupNorm>(); norm != nullptr && permutation[0] == 0) {
+    return GroupNorm{{}, permutation[norm->axis], norm->groups, norm->epsilon};
+  }
   if (const auto* resize = op.as<Resize>()) {
     Resize turned = *resize;
     turned.shape = back(turned.shape);
@@ -176,14 +182,18 @@ void pass_name_back(Value value) {
 
 Value move_transposes(Builder& b, const Node& node, bool channels_last) {
   std::ranges::for_each(node.inputs, pass_name_back);
-  if (const Value turned = turn<Conv>(b, node, channels_last)) return turned;
-  if (const Value turned = turn<ConvTranspose>(b, node, channels_last)) return turned;
-  if (const Value turned = turn<Pool>(b, node, channels_last)) return turned;
+  if (const Value turned = in_layout(b, node, channels_last)) return turned;
   if (std::ranges::none_of(node.inputs, [](Value input) { return input.as<Transpose>(); })) return {};
   return node.op.as<Reshape>() ? sink_through_reshape(node.inputs[0], node.type().shape) : sink(b, node);
 }
 
 }  // namespace
+
+Value in_layout(Builder& b, const Node& node, bool channels_last) {
+  if (const Value turned = turn<Conv>(b, node, channels_last)) return turned;
+  if (const Value turned = turn<ConvTranspose>(b, node, channels_last)) return turned;
+  return turn<Pool>(b, node, channels_last);
+}
 
 Graph with_layout(const Graph& graph, bool channels_last) {
   return rewrite(graph, [&](Builder& b, Node& node) {

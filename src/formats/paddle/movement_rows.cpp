@@ -5,6 +5,7 @@
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/rearrange.h"
+#include "ops/whole.h"
 
 namespace ferrule::paddle {
 namespace {
@@ -39,7 +40,8 @@ Value squeeze_row(NodeReader& n) {
     const auto is_this = [&](int64_t other) { return normalize_axis(other, x.rank()) == axis; };
     if (named.empty() ? size.value() == 1 : std::ranges::any_of(named, is_this)) axes.push_back(axis);
   }
-  return squeeze(x, axes);
+  const bool is_certain = std::ranges::all_of(axes, [&](int64_t axis) { return x.dim(axis) == 1; });
+  return is_certain ? squeeze(x, axes) : x.builder().add(SqueezeOnes{{}, axes}, {x});
 }
 
 /// Each axis counts those that were added before it.
