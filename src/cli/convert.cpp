@@ -15,15 +15,18 @@ class Convert final : public Command {
   Convert() : Command("convert", "Write a model out as simplified, standard ONNX") {
     add({{"-o,--out", &out_, "OUT.onnx", "Where to write it", true},
          {"--opset", &opset_, "N",
-          fmt::format("From {} to {}. Default: {}, or the lowest later one that the model needs", kOldestWrittenOpset, kNewestWrittenOpset, kDefaultWrittenOpset)}});
+          fmt::format("From {} to {}. Default: {}, or the lowest later one that the model needs", kOldestWrittenOpset,
+                      kNewestWrittenOpset, kDefaultWrittenOpset)}});
     add(shared_.reading());
   }
 
   int run() override {
     const Options options = shared_.options();
-    if (!lowercase(out_).ends_with(".onnx")) throw UsageError(fmt::format("expected an output that ends in .onnx, got {}", out_));
+    if (!lowercase(out_).ends_with(".onnx"))
+      throw UsageError(fmt::format("expected an output that ends in .onnx, got {}", out_));
     if (opset_ != kNotGiven && (opset_ < kOldestWrittenOpset || opset_ > kNewestWrittenOpset)) {
-      throw UsageError(fmt::format("expected an --opset from {} to {}, got {}", kOldestWrittenOpset, kNewestWrittenOpset, opset_));
+      throw UsageError(
+          fmt::format("expected an --opset from {} to {}, got {}", kOldestWrittenOpset, kNewestWrittenOpset, opset_));
     }
     const Network network(shared_.model, options);
     for (const std::string& input : {network.label(), options.weights}) expect_distinct(out_, input);

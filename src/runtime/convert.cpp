@@ -10,10 +10,15 @@ namespace {
 [[noreturn]] void ask_for_shapes(const Network& network) {
   std::vector<std::string> open;
   for (const InputSpec& input : network.inputs().first(network.required_inputs())) {
-    if (!input.shape || !is_constant(*input.shape)) open.push_back(fmt::format("\"{}\" is {}", input.name, to_string(describe(input))));
+    if (!input.shape || !is_constant(*input.shape))
+      open.push_back(fmt::format("\"{}\" is {}", input.name, to_string(describe(input))));
   }
-  expect(!open.empty(), "ONNX cannot express this model: the axes or ranks in its graph depend on the values of its inputs");
-  fail("the graph depends on the shapes of its inputs ({}); give them with --shape NAME=1x3x224x224, or shapes= in Python, where -1 leaves a size open", join(open));
+  expect(!open.empty(),
+         "cannot write this model as ONNX: the axes or ranks in its graph depend on the values of its inputs");
+  fail(
+      "the graph depends on the shapes of its inputs ({}); give them with --shape NAME=1x3x224x224, or shapes= in "
+      "Python, where -1 leaves a size open",
+      join(open));
 }
 
 }  // namespace

@@ -25,7 +25,8 @@ class CaffeFile final : public ModelFile {
     Values values(net_.blobs.size());
     for (size_t i = 0; i < arguments.size(); ++i) values[input_blobs_[i]] = arguments[i];
     for (const Layer& layer : net_.layers) {
-      const Values tops = translate_node(b, {layer.text["name"].text, std::string(layer.row->type)}, [&] { return translate(b, layer, values); });
+      const Values tops = translate_node(b, {layer.text["name"].text, std::string(layer.row->type)},
+                                         [&] { return translate(b, layer, values); });
       for (size_t i = 0; i < tops.size(); ++i) {
         const size_t blob = layer.tops[i];
         if (!values[blob]) values[blob] = tops[i];
@@ -81,7 +82,8 @@ class CaffeFile final : public ModelFile {
     net_.layers = std::move(kept);
     const bool is_whole = selection.inputs.empty() && selection.outputs.empty();
     for (size_t i = 0; i < net_.blobs.size(); ++i) {
-      if (net_.blobs[i].is_input && !is_given[i] && (is_needed[i] || (is_whole && net_.blobs[i].is_declared))) input_blobs_.push_back(i);
+      if (net_.blobs[i].is_input && !is_given[i] && (is_needed[i] || (is_whole && net_.blobs[i].is_declared)))
+        input_blobs_.push_back(i);
     }
   }
 
@@ -91,7 +93,9 @@ class CaffeFile final : public ModelFile {
     if (!shape || net_.blobs[blob].is_declared || (*shape)[1].is_constant()) return shape;
     for (const Layer& layer : net_.layers) {
       const std::string& name = layer.text["name"].text;
-      if (layer.row == nullptr || layer.row->type != "Convolution" || layer.bottoms != std::vector{blob} || !weights_.has(name)) continue;
+      if (layer.row == nullptr || layer.row->type != "Convolution" || layer.bottoms != std::vector{blob} ||
+          !weights_.has(name))
+        continue;
       const Sizes& sizes = weights_.of(name)[0].shape();
       const Sizes groups = layer.text["convolution_param"].integers("group");
       if (sizes.size() == 4 && groups <= Sizes{1}) (*shape)[1] = sizes[1];
@@ -106,7 +110,8 @@ class CaffeFile final : public ModelFile {
 };
 
 bool is_prototxt(std::string_view content) {
-  constexpr std::string_view kFields[] = {"name", "layer", "layers", "input", "input_shape", "input_dim", "state", "force_backward"};
+  constexpr std::string_view kFields[] = {"name",        "layer",     "layers", "input",
+                                          "input_shape", "input_dim", "state",  "force_backward"};
   return std::ranges::count(kFields, first_field_name(content)) > 0 && content.find("layer") != std::string_view::npos;
 }
 
@@ -122,12 +127,16 @@ std::unique_ptr<ModelFile> open(const Origin& origin) {
     expect(!origin.path.empty(), "it was given as bytes");
     graph.path = find_partner(origin.path, ".prototxt");
   } catch (const Error& error) {
-    fail("these are the weights of a Caffe model, and {}; name its .prototxt, and this file with --weights, or weights= in Python", error.what());
+    fail(
+        "these are the weights of a Caffe model, and {}; name its .prototxt, and this file with --weights, or weights= "
+        "in Python",
+        error.what());
   }
-  return with_context([&] { return graph.path; }, [&] {
-    graph.bytes = Bytes::map(graph.path);
-    return std::make_unique<CaffeFile>(graph);
-  });
+  return with_context([&] { return graph.path; },
+                      [&] {
+                        graph.bytes = Bytes::map(graph.path);
+                        return std::make_unique<CaffeFile>(graph);
+                      });
 }
 
 }  // namespace ferrule::caffe

@@ -7,7 +7,8 @@
 
 namespace ferrule::caffe {
 
-LayerReader::LayerReader(Builder& b, const TextField& layer, std::string_view parameters, Values bottoms, const Weights& weights)
+LayerReader::LayerReader(Builder& b, const TextField& layer, std::string_view parameters, Values bottoms,
+                         const Weights& weights)
     : b(b),
       attributes(layer[fmt::format("{}_param", parameters)].attributes()),
       bottoms(std::move(bottoms)),
@@ -34,23 +35,34 @@ Value LayerReader::picture(size_t i) {
   return x;
 }
 
-int LayerReader::axis(std::string_view name, int64_t fallback) { return normalize_axis(attributes.integer(name, fallback), input().rank()); }
+int LayerReader::axis(std::string_view name, int64_t fallback) {
+  return normalize_axis(attributes.integer(name, fallback), input().rank());
+}
 
-double LayerReader::number(std::string_view name, std::optional<double> fallback) { return static_cast<float>(attributes.number(name, fallback)); }
+double LayerReader::number(std::string_view name, std::optional<double> fallback) {
+  return static_cast<float>(attributes.number(name, fallback));
+}
 
-int LayerReader::choice(std::string_view name, std::initializer_list<std::string_view> options, int first, std::optional<std::string_view> fallback) {
-  if (!attributes.has(name) || !std::holds_alternative<int64_t>(attributes.content(name))) return attributes.choice(name, options, fallback);
+int LayerReader::choice(std::string_view name, std::initializer_list<std::string_view> options, int first,
+                        std::optional<std::string_view> fallback) {
+  if (!attributes.has(name) || !std::holds_alternative<int64_t>(attributes.content(name)))
+    return attributes.choice(name, options, fallback);
   const int64_t value = attributes.integer(name);
-  expect(value >= first && value < first + std::ssize(options), "the value {} of the attribute \"{}\" is not supported", value, name);
+  expect(value >= first && value < first + std::ssize(options), "the value {} of the attribute \"{}\" is not supported",
+         value, name);
   return static_cast<int>(value - first);
 }
 
 Value LayerReader::blob(const Shape& shape) {
   const Tensors& all = blobs();
-  expect(blobs_read_ < all.size(), "the layer needs more than the {} blobs that {} has for it; are they the weights of another graph?", all.size(), weights_.label());
+  expect(blobs_read_ < all.size(),
+         "the layer needs more than the {} blobs that {} has for it; are they the weights of another graph?",
+         all.size(), weights_.label());
   const Tensor& stored = all[blobs_read_++];
-  const std::string complaint = fmt::format("the layer needs weights of the shape {}, but {} has {}; either they belong to another graph, or the input has the wrong shape",
-                                            shape, weights_.label(), stored.shape());
+  const std::string complaint = fmt::format(
+      "the layer needs weights of the shape {}, but {} has {}; either they belong to another graph, or the input has "
+      "the wrong shape",
+      shape, weights_.label(), stored.shape());
   // Old files store every blob with four axes.
   Sizes sizes = stored.shape();
   if (shape.size() <= 1) std::erase(sizes, 1);
@@ -67,9 +79,13 @@ void LayerReader::finish() {
   attributes.expect_all_read();
   expect(bottoms_read_ == bottoms.size(), "expected {} bottoms, got {}", bottoms_read_, bottoms.size());
   if (blobs_read_ == 0) return;
-  expect(blobs_read_ >= blobs().size(), "the layer takes {} blobs, but {} has {} for it; are they the weights of another graph?", blobs_read_, weights_.label(), blobs().size());
+  expect(blobs_read_ >= blobs().size(),
+         "the layer takes {} blobs, but {} has {} for it; are they the weights of another graph?", blobs_read_,
+         weights_.label(), blobs().size());
 }
 
-Value times_blob(LayerReader& n, Value x, int64_t outputs) { return matmul(x, transpose_matrices(n.blob({outputs, x.dim(-1)}))); }
+Value times_blob(LayerReader& n, Value x, int64_t outputs) {
+  return matmul(x, transpose_matrices(n.blob({outputs, x.dim(-1)})));
+}
 
 }  // namespace ferrule::caffe

@@ -26,8 +26,10 @@ class LayerReader {
   int axis(std::string_view name, int64_t fallback);
   /// A `float` attribute, rounded as Caffe rounds it.
   double number(std::string_view name, std::optional<double> fallback = {});
-  /// The place of an enum's value among `options`, which are numbered from `first` and start with the default unless `fallback` is given.
-  int choice(std::string_view name, std::initializer_list<std::string_view> options, int first = 0, std::optional<std::string_view> fallback = {});
+  /// The place of an enum's value among `options`, which are numbered from `first` and start with the default unless
+  /// `fallback` is given.
+  int choice(std::string_view name, std::initializer_list<std::string_view> options, int first = 0,
+             std::optional<std::string_view> fallback = {});
 
   /// Whether the layer has any stored weights.
   bool has_blobs() const { return !own_blobs_.empty() || weights_.has(name_); }

@@ -16,7 +16,9 @@ namespace {
 
 using Numbers = Attributes::Numbers;
 
-Value floats(Builder& b, const Numbers& values) { return b.constant(make_tensor(DType::f32, {std::ssize(values)}, values)); }
+Value floats(Builder& b, const Numbers& values) {
+  return b.constant(make_tensor(DType::f32, {std::ssize(values)}, values));
+}
 
 Value normalize(LayerReader& n) {
   const Value x = n.input();
@@ -40,7 +42,9 @@ Numbers prior_corners(LayerReader& n) {
     if (flips) ratios.push_back(1 / ratio);
   }
   Numbers corners;
-  const auto add = [&](double width, double height) { corners.insert(corners.end(), {-width / 2, -height / 2, width / 2, height / 2}); };
+  const auto add = [&](double width, double height) {
+    corners.insert(corners.end(), {-width / 2, -height / 2, width / 2, height / 2});
+  };
   for (size_t i = 0; i < least.size(); ++i) {
     const double side = std::trunc(least[i]);  // Caffe keeps the sizes in integers.
     add(side, side);
@@ -78,8 +82,9 @@ Value decode(LayerReader& n, int64_t classes) {
   const Value both = reshape_with_rest(narrow(n.input(2), 0, 0, 1), {2, -1, 4});
   const Value priors = narrow(both, 0, 0, 1);
   const Dim& images = n.input(0).dim(0);
-  Value deltas = n.attributes.flag("share_location", true) ? reshape(n.input(0), {images, 1, both.dim(1), 4})
-                                                           : move_axis(reshape(n.input(0), {images, both.dim(1), classes, 4}), 2, 1);
+  Value deltas = n.attributes.flag("share_location", true)
+                     ? reshape(n.input(0), {images, 1, both.dim(1), 4})
+                     : move_axis(reshape(n.input(0), {images, both.dim(1), classes, 4}), 2, 1);
   if (!n.attributes.flag("variance_encoded_in_target")) deltas = deltas * narrow(both, 0, 1, 1);
   const int code = n.choice("code_type", {"CORNER", "CENTER_SIZE", "CORNER_SIZE"}, 1);
   if (code == kCenterSize) return decode_boxes(deltas, corners_to_centers(priors));
@@ -96,24 +101,28 @@ Value detection_output(LayerReader& n) {
     const int64_t count = n.attributes.integer(name, -1);
     return count < 0 ? Dim::kLimit : count;
   };
-  const Detections found = suppress(boxes, scores, n.number("nms_param.nms_threshold", 0.3), n.number("confidence_threshold", -HUGE_VAL),
-                                    {.most_candidates = limit("nms_param.top_k"),
-                                     .most_per_image = limit("keep_top_k"),
-                                     .background = n.attributes.integer("background_label_id", 0),
-                                     .eta = n.number("nms_param.eta", 1)});
-  n.attributes.dismiss_if([](std::string_view name) { return name.starts_with("save_") || name.starts_with("visualize"); });
+  const Detections found =
+      suppress(boxes, scores, n.number("nms_param.nms_threshold", 0.3), n.number("confidence_threshold", -HUGE_VAL),
+               {.most_candidates = limit("nms_param.top_k"),
+                .most_per_image = limit("keep_top_k"),
+                .background = n.attributes.integer("background_label_id", 0),
+                .eta = n.number("nms_param.eta", 1)});
+  n.attributes.dismiss_if(
+      [](std::string_view name) { return name.starts_with("save_") || name.starts_with("visualize"); });
   if (n.bottoms.size() == 4) n.input(3);  // The picture, to draw on.
   const Value facts = stack({cast(found.images, DType::f32), cast(found.classes, DType::f32), found.scores}, 1);
   // With no detection at all, each image has a row of its number and six times -1.
   const Value blanks = pad(unsqueeze(iota(n.b, images, DType::f32), {1}), {0, 0}, {0, 6}, scalar_like(scores, -1));
-  const Value rows = concat({concat({facts, found.boxes}, 1), narrow(blanks, 0, 0, images * (1 - min(facts.dim(0), 1)))}, 0);
+  const Value rows =
+      concat({concat({facts, found.boxes}, 1), narrow(blanks, 0, 0, images * (1 - min(facts.dim(0), 1)))}, 0);
   return with_rank(rows, 4);
 }
 
 Value roi_pooling(LayerReader& n) {
   const Value regions = reshape_with_rest(n.input(1), {-1, 5});
   return roi_pool(n.picture(), narrow(regions, 1, 1, 4), cast(squeeze(narrow(regions, 1, 0, 1), {1}), DType::i64),
-                  {RoiPool::Kind::max, n.attributes.integer("pooled_h"), n.attributes.integer("pooled_w"), n.number("spatial_scale", 1)});
+                  {RoiPool::Kind::max, n.attributes.integer("pooled_h"), n.attributes.integer("pooled_w"),
+                   n.number("spatial_scale", 1)});
 }
 
 constexpr Row kRows[] = {

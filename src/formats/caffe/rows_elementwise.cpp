@@ -57,12 +57,14 @@ Value eltwise(LayerReader& n) {
   const Binary::Kind kind = kKinds[n.choice("operation", {"PROD", "SUM", "MAX"}, 0, "SUM")];
   const Values& terms = n.inputs();
   const std::vector<double> factors = n.attributes.numbers("coeff", std::vector<double>(terms.size(), 1));
-  expect(factors.size() == terms.size(), "expected one coeff for each of {} bottoms, got {}", terms.size(), factors.size());
+  expect(factors.size() == terms.size(), "expected one coeff for each of {} bottoms, got {}", terms.size(),
+         factors.size());
   expect(kind == Binary::Kind::add || !n.attributes.has("coeff"), "only a sum takes coefficients");
   n.attributes.dismiss({"stable_prod_grad"});
   Value total = terms[0] * factors[0];
   for (size_t i = 1; i < terms.size(); ++i) {
-    const std::string complaint = fmt::format("the bottoms differ in shape: {} and {}", terms[0].shape(), terms[i].shape());
+    const std::string complaint =
+        fmt::format("the bottoms differ in shape: {} and {}", terms[0].shape(), terms[i].shape());
     n.b.require_equal(terms[i].rank(), total.rank(), complaint);
     for (int axis = 0; axis < total.rank(); ++axis) n.b.require_equal(terms[i].dim(axis), total.dim(axis), complaint);
     const Value term = reshape(terms[i], total.shape());

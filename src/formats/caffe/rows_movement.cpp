@@ -1,16 +1,18 @@
 #include <algorithm>
 
 #include "formats/caffe/layer_reader.h"
+#include "ops/elementwise.h"
 #include "ops/gather.h"
 #include "ops/nonzero.h"
 #include "ops/rearrange.h"
 #include "ops/resize.h"
-#include "ops/elementwise.h"
 
 namespace ferrule::caffe {
 namespace {
 
-Value concatenate(LayerReader& n) { return concat(n.inputs(), n.axis(n.attributes.has("concat_dim") ? "concat_dim" : "axis", 1)); }
+Value concatenate(LayerReader& n) {
+  return concat(n.inputs(), n.axis(n.attributes.has("concat_dim") ? "concat_dim" : "axis", 1));
+}
 
 Values copies(LayerReader& n) { return Values(n.tops, n.input()); }
 
@@ -35,8 +37,10 @@ Value crop(LayerReader& n) {
   const int first = n.axis("axis", 2);
   const Sizes offsets = n.attributes.integers("offset", {0});
   expect(x.rank() == model.rank(), "cannot crop {} to {}", x.type(), model.type());
-  expect(offsets.size() == 1 || std::ssize(offsets) == x.rank() - first, "the offsets {} do not suit {} axes", offsets, x.rank() - first);
-  for (int axis = first; axis < x.rank(); ++axis) x = narrow(x, axis, offsets[offsets.size() == 1 ? 0 : axis - first], model.dim(axis));
+  expect(offsets.size() == 1 || std::ssize(offsets) == x.rank() - first, "the offsets {} do not suit {} axes", offsets,
+         x.rank() - first);
+  for (int axis = first; axis < x.rank(); ++axis)
+    x = narrow(x, axis, offsets[offsets.size() == 1 ? 0 : axis - first], model.dim(axis));
   return x;
 }
 
@@ -53,7 +57,8 @@ Value reshape_layer(LayerReader& n) {
   const int64_t count = n.attributes.integer("num_axes", -1);
   expect(count >= -1 && count <= x.rank() - first, "{} has no {} axes from axis {} on", x.type(), count, first);
   Shape shape(x.shape().begin(), x.shape().begin() + first);
-  for (const int64_t size : n.attributes.integers("shape.dim", {})) shape.push_back(size == 0 ? x.dim(std::ssize(shape)) : size);
+  for (const int64_t size : n.attributes.integers("shape.dim", {}))
+    shape.push_back(size == 0 ? x.dim(std::ssize(shape)) : size);
   if (count >= 0) shape.insert(shape.end(), x.shape().begin() + first + count, x.shape().end());
   return reshape_with_rest(x, shape);
 }

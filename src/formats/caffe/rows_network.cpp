@@ -31,7 +31,8 @@ Sizes spatial(LayerReader& n, std::string_view name, const std::string& stem, st
 
 Window read_window(LayerReader& n) {
   const Shape padding = to_shape(spatial(n, "pad", "pad", 0));
-  const Window window = {spatial(n, "kernel_size", "kernel", {}), spatial(n, "stride", "stride", 1), spatial(n, "dilation", "dilation", 1), padding, padding};
+  const Window window = {spatial(n, "kernel_size", "kernel", {}), spatial(n, "stride", "stride", 1),
+                         spatial(n, "dilation", "dilation", 1), padding, padding};
   window.validate(n.input());
   return window;
 }
@@ -96,7 +97,8 @@ Value embed(LayerReader& n) {
 /// one only where the stride exceeds the kernel.
 Pool rounding_up(Pool::Kind kind, const Window& window, Value x) {
   const bool is_padded = window.before != Shape(window.rank(), 0);
-  return {kind, window, ceil_overhang(window, x, is_padded || std::ranges::equal(window.strides, window.kernel, std::less_equal()))};
+  return {kind, window,
+          ceil_overhang(window, x, is_padded || std::ranges::equal(window.strides, window.kernel, std::less_equal()))};
 }
 
 enum class Method : uint8_t { max, average, stochastic };
@@ -105,7 +107,9 @@ Method read_method(LayerReader& n) { return static_cast<Method>(n.choice("pool",
 
 /// Outside training, stochastic pooling weighs each element by itself.
 Value pool_by(Method method, Value x, Pool op) {
-  op.kind = method == Method::max ? Pool::Kind::max : method == Method::average ? Pool::Kind::padded_mean : Pool::Kind::sum;
+  op.kind = method == Method::max       ? Pool::Kind::max
+            : method == Method::average ? Pool::Kind::padded_mean
+                                        : Pool::Kind::sum;
   return method == Method::stochastic ? pool(x * x, op) / (pool(x, op) + FLT_MIN) : pool(x, op);
 }
 
@@ -117,7 +121,8 @@ Values pooling(LayerReader& n) {
   if (is_global) {
     for (const char* name : {"stride", "stride_h", "stride_w"}) n.attributes.expect_default(name, 1);
     for (const char* name : {"pad", "pad_h", "pad_w"}) n.attributes.expect_default(name, 0);
-    if (n.tops == 1 && method != Method::stochastic) return {reduce(method == Method::max ? Reduce::Kind::max : Reduce::Kind::mean, x, axes_from(x, 2))};
+    if (n.tops == 1 && method != Method::stochastic)
+      return {reduce(method == Method::max ? Reduce::Kind::max : Reduce::Kind::mean, x, axes_from(x, 2))};
   }
   const Window window = is_global ? Window::of(to_sizes({n.picture().dim(2), x.dim(3)})) : read_window(n);
   const Pool op = rounds_up ? rounding_up(Pool::Kind::max, window, x) : Pool{Pool::Kind::max, window};
@@ -168,7 +173,8 @@ Value lrn(LayerReader& n) {
   const double alpha = n.number("alpha", 1);
   const double beta = n.number("beta", 0.75);
   const double bias = n.number("k", 1);
-  if (n.choice("norm_region", {"ACROSS_CHANNELS", "WITHIN_CHANNEL"}) == 0) return local_response_norm(x, 1, size, bias, alpha / static_cast<double>(size), beta);
+  if (n.choice("norm_region", {"ACROSS_CHANNELS", "WITHIN_CHANNEL"}) == 0)
+    return local_response_norm(x, 1, size, bias, alpha / static_cast<double>(size), beta);
   Window window = Window::of({size, size});
   window.before = window.after = Shape(2, size / 2);
   return x * power(pool(x * x, {Pool::Kind::padded_mean, window}) * alpha + 1, -beta);
@@ -178,7 +184,8 @@ Value mvn(LayerReader& n) {
   const Sizes axes = axes_from(n.input(), n.attributes.flag("across_channels") ? 1 : 2);
   const Value centered = n.input() - mean(n.input(), axes);
   const double epsilon = n.number("eps", 1e-9);
-  return n.attributes.flag("normalize_variance", true) ? centered / (sqrt(mean(centered * centered, axes)) + epsilon) : centered;
+  return n.attributes.flag("normalize_variance", true) ? centered / (sqrt(mean(centered * centered, axes)) + epsilon)
+                                                       : centered;
 }
 
 Value softmax_layer(LayerReader& n) { return softmax(n.input(), n.axis("axis", 1)); }
@@ -188,7 +195,9 @@ Value reduction(LayerReader& n) {
   const int operation = n.choice("operation", {"SUM", "ASUM", "SUMSQ", "MEAN"}, 1);
   const Value x = n.input();
   const Value terms = operation == kSumOfMagnitudes ? abs(x) : operation == kSumOfSquares ? x * x : x;
-  return reduce(operation == kMean ? Reduce::Kind::mean : Reduce::Kind::sum, terms, axes_from(x, n.axis("axis", 0)), false) * n.number("coeff", 1);
+  return reduce(operation == kMean ? Reduce::Kind::mean : Reduce::Kind::sum, terms, axes_from(x, n.axis("axis", 0)),
+                false) *
+         n.number("coeff", 1);
 }
 
 Value arg_max(LayerReader& n) {

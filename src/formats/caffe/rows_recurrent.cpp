@@ -11,7 +11,8 @@ namespace {
 
 constexpr int64_t kMostSteps = 4096;
 
-/// One step: takes the sums for the gates and the step's flags, and updates the states, of which the first is the output.
+/// One step: takes the sums for the gates and the step's flags, and updates the states, of which the first is the
+/// output.
 using Cell = void (*)(Value gates, Value continues, Values& states);
 
 void lstm_cell(Value gates, Value continues, Values& states) {
@@ -44,7 +45,8 @@ Values unroll(LayerReader& n, Cell cell, int64_t gates, size_t state_count) {
   const Value feedback = transpose_matrices(n.blob({sums, width}));
   const Shape shape = {1, x.dim(1), width};
   Values states(state_count);
-  for (Value& state : states) state = exposes_states ? reshape(n.input(next++), shape) : full(n.b, DType::f32, shape, 0);
+  for (Value& state : states)
+    state = exposes_states ? reshape(n.input(next++), shape) : full(n.b, DType::f32, shape, 0);
 
   Values outputs;
   for (int64_t step = 0; step < steps; ++step) {

@@ -28,7 +28,9 @@ class Parser {
   /// A name, a number or an enum's value.
   std::string_view word() {
     skip_blanks();
-    const auto is_part = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-' || c == '+'; };
+    const auto is_part = [](unsigned char c) {
+      return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-' || c == '+';
+    };
     return take(std::ranges::find_if_not(rest_, is_part) - rest_.begin());
   }
 
@@ -68,12 +70,16 @@ class Parser {
   [[noreturn]] void refuse(std::string_view expected) const {
     const std::string_view before = content_.substr(0, content_.size() - rest_.size());
     const std::string_view found = rest_.substr(0, std::min<size_t>(rest_.find_first_of("\r\n"), 20));
-    fail("line {}: expected {}, got {}", 1 + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r')), expected,
-         rest_.empty() ? "the end of the file" : found.empty() ? "the end of the line" : '"' + printable(found) + '"');
+    fail("line {}: expected {}, got {}",
+         1 + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r')), expected,
+         rest_.empty()   ? "the end of the file"
+         : found.empty() ? "the end of the line"
+                         : '"' + printable(found) + '"');
   }
 
   TextField value(const std::string& name, bool has_colon, int depth) {
-    if (const char opening = accept("{<")) return {.name = name, .is_message = true, .fields = fields(opening == '{' ? "}" : ">", depth + 1)};
+    if (const char opening = accept("{<"))
+      return {.name = name, .is_message = true, .fields = fields(opening == '{' ? "}" : ">", depth + 1)};
     if (!has_colon) refuse(fmt::format("\":\" or \"{{\" after \"{}\"", name));
     TextField field{name};
     while (const char quote = accept("\"'")) {  // Adjacent strings are one.
@@ -132,7 +138,8 @@ std::optional<double> as_number(const TextField& field) {
 
 /// The values of all the fields, if `parse` reads each.
 template <class T>
-std::optional<std::vector<T>> parse_all(const std::vector<const TextField*>& fields, std::optional<T> (*parse)(const TextField&)) {
+std::optional<std::vector<T>> parse_all(const std::vector<const TextField*>& fields,
+                                        std::optional<T> (*parse)(const TextField&)) {
   std::vector<T> values;
   for (const TextField* field : fields) {
     const std::optional<T> value = parse(*field);
@@ -142,7 +149,8 @@ std::optional<std::vector<T>> parse_all(const std::vector<const TextField*>& fie
   return values;
 }
 
-void collect_scalars(const TextField& message, const std::string& prefix, std::map<std::string, std::vector<const TextField*>>& scalars) {
+void collect_scalars(const TextField& message, const std::string& prefix,
+                     std::map<std::string, std::vector<const TextField*>>& scalars) {
   for (const TextField& field : message.fields) {
     if (field.is_message) {
       collect_scalars(field, prefix + field.name + '.', scalars);
@@ -191,7 +199,9 @@ Attributes TextField::attributes() const {
   collect_scalars(*this, "", scalars);
   Attributes result;
   for (const auto& [key, values] : scalars) {
-    const auto add = [&result, &key](const auto& list) { list.size() == 1 ? result.add(key, list[0]) : result.add(key, list); };
+    const auto add = [&result, &key](const auto& list) {
+      list.size() == 1 ? result.add(key, list[0]) : result.add(key, list);
+    };
     if (const auto whole = parse_all(values, as_integer)) {
       add(*whole);
     } else if (const auto real = parse_all(values, as_number)) {

@@ -23,7 +23,8 @@ Tensor make_blob(const Sizes& shape, const std::vector<T>& values) {
 
 Tensor read_blob(const Bytes& bytes, const Message& blob) {
   const bool is_legacy = blob.has(1) || blob.has(2) || blob.has(3) || blob.has(4);
-  const Sizes shape = is_legacy ? Sizes{blob.integer(1), blob.integer(2), blob.integer(3), blob.integer(4)} : blob.message(7).integers(1);
+  const Sizes shape = is_legacy ? Sizes{blob.integer(1), blob.integer(2), blob.integer(3), blob.integer(4)}
+                                : blob.message(7).integers(1);
   if (blob.has(8)) return make_blob(shape, blob.float64s(8));
   if (const auto payload = blob.packed(5)) return bytes.tensor(DType::f32, shape, *payload);
   return make_blob(shape, blob.float32s(5));
@@ -35,7 +36,8 @@ bool is_caffemodel(std::string_view content) {
   for (const auto& [number, wire, varint, bytes] : Message::peek(content, 64)) {
     if (number == kLayers || number == kOldLayers) return wire == Message::Wire::bytes;
     // Other formats have a message in field 1, where this one has the network's name.
-    const bool is_name = wire == Message::Wire::bytes && std::ranges::none_of(bytes, [](unsigned char c) { return c < ' '; });
+    const bool is_name =
+        wire == Message::Wire::bytes && std::ranges::none_of(bytes, [](unsigned char c) { return c < ' '; });
     if (number == kName ? !is_name : number > kLastPlainField) break;
   }
   return false;
@@ -75,7 +77,8 @@ Weights::Weights(const Origin& origin) {
 
 void Weights::read(const Bytes& bytes) {
   refuse_foreign(bytes.view, {});
-  expect(is_caffemodel(bytes.view), "this is no .caffemodel file: it starts with \"{}\"", printable(bytes.view.substr(0, 16)));
+  expect(is_caffemodel(bytes.view), "this is no .caffemodel file: it starts with \"{}\"",
+         printable(bytes.view.substr(0, 16)));
   const auto add = [&](const Message& layer, int name_field, int blob_field) {
     Tensors blobs;
     for (const Message& blob : layer.messages(blob_field)) blobs.push_back(read_blob(bytes, blob));
@@ -85,13 +88,18 @@ void Weights::read(const Bytes& bytes) {
                [&] {
                  const Message net(bytes.view);
                  for (const Message& layer : net.messages(kLayers)) add(layer, 1, 7);
-                 for (const Message& layer : net.messages(kOldLayers)) layer.has(1) ? add(layer.message(1), 1, 50) : add(layer, 4, 6);
+                 for (const Message& layer : net.messages(kOldLayers))
+                   layer.has(1) ? add(layer.message(1), 1, 50) : add(layer, 4, 6);
                });
 }
 
 const Tensors& Weights::of(const std::string& layer) const {
-  expect(problem_.empty(), "the layer needs weights, but {}; name the .caffemodel with --weights, or weights= in Python", problem_);
-  expect(has(layer), "{} has no weights for a layer of this name; name the .caffemodel of this graph with --weights, or weights= in Python", label_);
+  expect(problem_.empty(),
+         "the layer needs weights, but {}; name the .caffemodel with --weights, or weights= in Python", problem_);
+  expect(has(layer),
+         "{} has no weights for a layer of this name; name the .caffemodel of this graph with --weights, or weights= "
+         "in Python",
+         label_);
   return blobs_.at(layer);
 }
 

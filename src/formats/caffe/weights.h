@@ -8,7 +8,8 @@ namespace ferrule::caffe {
 /// Whether the content starts like a .caffemodel.
 bool is_caffemodel(std::string_view content);
 
-/// The file with this ending that goes with the one at `path`: that of the same name, or else the only one in the folder.
+/// The file with this ending that goes with the one at `path`: that of the same name, or else the only one in the
+/// folder.
 std::string find_partner(const std::string& path, std::string_view ending);
 
 /// The blobs of a .caffemodel, by the name of their layer.

@@ -13,8 +13,9 @@ Value write_unary(const NodeWriter& w, const Unary& op) {
   using enum Unary::Kind;
   // In the order of the kinds.
   constexpr auto kNames = std::to_array<std::string_view>(
-      {"Neg", "Abs", "Sign", "Not", "Floor", "Ceil", "Round", "", "Sqrt", "Reciprocal", "Exp", "", "Log", "", "Erf", "Sigmoid",
-       "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh", "IsNaN", "IsInf"});
+      {"Neg",  "Abs",  "Sign", "Not",  "Floor", "Ceil",    "Round", "",      "Sqrt",  "Reciprocal",
+       "Exp",  "",     "Log",  "",     "Erf",   "Sigmoid", "Sin",   "Cos",   "Tan",   "Asin",
+       "Acos", "Atan", "Sinh", "Cosh", "Tanh",  "Asinh",   "Acosh", "Atanh", "IsNaN", "IsInf"});
   static_assert(kNames.size() == static_cast<size_t>(is_inf) + 1);
   const Value x = w[0];
   if (op.kind == bit_not && x.dtype() != DType::boolean) {
@@ -94,7 +95,7 @@ Value write_binary(const NodeWriter& w, const Binary& op) {
   }
   if (kind == shift_left || kind == shift_right) return write_shift(w, kind == shift_left, x, y);
   const bool is_bitwise = kind >= bit_and && kind <= bit_xor;
-  const DTypes native = kind == equal && !is_integer(x.dtype()) ? kFloats | DTypes{DType::boolean, DType::string}
+  const DTypes native = kind == equal && !is_integer(x.dtype())        ? kFloats | DTypes{DType::boolean, DType::string}
                         : is_bitwise || (kind <= div && w.opset >= 14) ? kFloats | kIntegers
                                                                        : kWideNumbers;
   if (const Value wide = w.widened(native)) return wide;
@@ -124,7 +125,8 @@ Value write_cast(const NodeWriter& w, const Cast& op) {
 
 Value write_bitcast(const NodeWriter& w, const Bitcast& op) {
   expect(bits_of(op.to) == bits_of(w[0].dtype()), "the bits of {} cannot be read as {}", w[0].dtype(), op.to);
-  return is_integer(op.to) && is_integer(w[0].dtype()) ? cast(w[0], op.to) : w.emit("BitCast", {w[0]}, {{"to", type_code(op.to)}});
+  return is_integer(op.to) && is_integer(w[0].dtype()) ? cast(w[0], op.to)
+                                                       : w.emit("BitCast", {w[0]}, {{"to", type_code(op.to)}});
 }
 
 Value write_clamp(const NodeWriter& w, double low, double high) {
@@ -160,8 +162,8 @@ Value write_activation(const NodeWriter& w, const Activation& op) {
 }
 
 constexpr Row kRows[] = {
-    row<Unary, write_unary>(), row<Binary, write_binary>(),         row<Select, write_select>(),
-    row<Cast, write_cast>(), row<Bitcast, write_bitcast>(),   row<Activation, write_activation>(),
+    row<Unary, write_unary>(), row<Binary, write_binary>(),   row<Select, write_select>(),
+    row<Cast, write_cast>(),   row<Bitcast, write_bitcast>(), row<Activation, write_activation>(),
 };
 
 }  // namespace

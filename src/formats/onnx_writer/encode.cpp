@@ -14,9 +14,9 @@ struct TypeFacts {
 
 // In the order of `DType`.
 constexpr std::array<TypeFacts, static_cast<size_t>(DType::optional) + 1> kTypes = {{
-    {1, 1},  {11, 1}, {10, 1}, {16, 13}, {17, 19}, {18, 19}, {19, 19}, {20, 19}, {24, 24}, {27, 28},
-    {28, 28}, {23, 23}, {7, 1}, {6, 1},  {5, 1},   {3, 1},   {22, 21}, {26, 25}, {13, 1},  {12, 1},
-    {4, 1},  {2, 1},  {21, 21}, {25, 25}, {9, 1},  {8, 1},   {0, 11},  {0, 15},
+    {1, 1},   {11, 1},  {10, 1},  {16, 13}, {17, 19}, {18, 19}, {19, 19}, {20, 19}, {24, 24}, {27, 28},
+    {28, 28}, {23, 23}, {7, 1},   {6, 1},   {5, 1},   {3, 1},   {22, 21}, {26, 25}, {13, 1},  {12, 1},
+    {4, 1},   {2, 1},   {21, 21}, {25, 25}, {9, 1},   {8, 1},   {0, 11},  {0, 15},
 }};
 
 enum AttributeType : uint8_t { kFloat = 1, kInt, kString, kTensor, kGraph, kFloats, kInts, kStrings, kType = 13 };
@@ -59,7 +59,8 @@ Attribute::Attribute(std::string_view name, const Sizes& values) : encoded(attri
   for (const int64_t value : values) encoded.integer(8, value);
 }
 
-Attribute::Attribute(std::string_view name, const std::vector<double>& values) : encoded(attribute_head(name, kFloats)) {
+Attribute::Attribute(std::string_view name, const std::vector<double>& values)
+    : encoded(attribute_head(name, kFloats)) {
   for (const double value : values) encoded.float32(7, value);
 }
 
@@ -68,7 +69,8 @@ Attribute::Attribute(std::string_view name, const std::vector<std::string>& valu
   for (const std::string& value : values) encoded.text(9, value);
 }
 
-Attribute::Attribute(std::string_view name, const Type& type) : encoded(attribute_head(name, kType).message(14, type_proto(type, {}))) {}
+Attribute::Attribute(std::string_view name, const Type& type)
+    : encoded(attribute_head(name, kType).message(14, type_proto(type, {}))) {}
 
 int64_t type_code(DType dtype) { return kTypes[static_cast<size_t>(dtype)].code; }
 

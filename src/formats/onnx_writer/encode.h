@@ -61,4 +61,8 @@ Encoder tensor_head(std::string_view name, const Tensor& tensor);
 /// A tensor whose bytes are that `raw_data`: types narrower than a byte are packed.
 Tensor raw_data(const Tensor& tensor);
 
+inline std::string_view bytes_of(const Tensor& tensor) {
+  return {reinterpret_cast<const char*>(tensor.data()), tensor.bytes()};
+}
+
 }  // namespace ferrule::onnx_writer

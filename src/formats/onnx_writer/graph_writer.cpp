@@ -27,7 +27,7 @@ const std::string& GraphWriter::read(Value value) {
   std::string& name = names_[value];
   if (!name.empty()) return name;
   if (const auto* sizes = value.as<SizeValues>()) return name = sizes_.write(*sizes);
-  return name = statements_.module.constant(evaluate(value), own_name(value));
+  return name = statements_.constant(evaluate(value), own_name(value));
 }
 
 Attribute GraphWriter::write_body(std::string_view attribute, const Node& node, const Body& body, Names& captures) {
@@ -39,9 +39,11 @@ Attribute GraphWriter::write_body(std::string_view attribute, const Node& node, 
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     inputs.push_back(i < declared ? unique.claim("body_input") : read(node.inputs[body.first_capture + i - declared]));
   }
-  for (const Value output : graph.outputs) outputs.push_back(unique.claim(own_name(output).empty() ? "body_output" : own_name(output)));
+  for (const Value output : graph.outputs)
+    outputs.push_back(unique.claim(own_name(output).empty() ? "body_output" : own_name(output)));
   std::set<std::string> needed;
-  Encoder encoded = GraphWriter(statements_.module, graph, this).write(inputs, declared, outputs, needed, {}, node.op.as<OnnxNode>()->type == "Loop");
+  Encoder encoded = GraphWriter(statements_.module, graph, this)
+                        .write(inputs, declared, outputs, needed, {}, node.op.as<OnnxNode>()->type == "Loop");
   captures.insert(captures.end(), needed.begin(), needed.end());
   return {attribute, encoded.text(2, attribute)};
 }
@@ -64,7 +66,8 @@ void GraphWriter::write_node(Node& node) {
     expect_type(result.type(), statements_.module.opset);
     std::string& name = names_[result] = is_alias(node) ? statement.inputs[result.index] : reserved_[result];
     if (name.empty()) {
-      const std::string made_up = statement.name.empty() ? std::string(op->type) : fmt::format("{}/{}", statement.name, op->type);
+      const std::string made_up =
+          statement.name.empty() ? std::string(op->type) : fmt::format("{}/{}", statement.name, op->type);
       name = statements_.module.tensor_names.claim(own_name(result).empty() ? made_up : own_name(result));
     }
     statement.outputs.push_back(name);
@@ -95,7 +98,10 @@ Encoder GraphWriter::write(const Names& inputs, size_t declared, const Names& ou
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Value value = graph_.outputs[i];
     if (const std::string name = read(value); name != outputs[i]) {
-      expect(opset >= (value.dtype() == DType::optional ? 16 : is_container(value.dtype()) ? 14 : 1), "a {} cannot be copied", value.dtype());
+      expect(opset >= (value.dtype() == DType::optional ? 16
+                       : is_container(value.dtype())    ? 14
+                                                        : 1),
+             "a {} cannot be copied", value.dtype());
       statements_.list.push_back({"Identity", {name}, {outputs[i]}});
     }
     interface.message(12, value_info(outputs[i], value.type(), name_size));

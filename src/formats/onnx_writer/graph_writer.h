@@ -15,8 +15,8 @@ class GraphWriter {
  public:
   GraphWriter(Module& module, const Graph& graph, const GraphWriter* outer = nullptr);
 
-  /// A `GraphProto` with no initializers. The names of the inputs and outputs must be claimed already; there are more
-  /// inputs than `declared` where a body captures some. `needed` gains every name that the graph reads.
+  /// A `GraphProto` that lacks the large initializers. The names of the inputs and outputs must be claimed already;
+  /// there are more inputs than `declared` where a body captures some. `needed` gains every name that the graph reads.
   Encoder write(const Names& inputs, size_t declared, const Names& outputs, std::set<std::string>& needed,
                 const SizeNamer& name_size, bool is_loop = false);
 

@@ -47,13 +47,25 @@ Value end_in_sum(const NodeWriter& w, const Binary& op) {
   return batch_normalization(w, w[0], w[1]);
 }
 
-/// where(x < 0, x · slope, x)
+/// where(x < 0, x · slope, x), or the same with the test and the sides turned round.
 Value prelu(const NodeWriter& w, const Select&) {
-  const Value x = w[2];
-  if (!is_binary(w[0], Binary::Kind::less) || w[0].operand(0) != x || scalar_of(w[0].operand(1)) != 0) return {};
-  if (!is_binary(w[1], Binary::Kind::mul) || x.type() != w.node.type() || x.dtype() != DType::f32) return {};
-  const int slope = w[1].operand(0) == x ? 1 : 0;
-  return w[1].operand(1 - slope) == x ? w.emit("PRelu", {x, w[1].operand(slope)}) : Value();
+  if (!is_binary(w[0], Binary::Kind::less) && !is_binary(w[0], Binary::Kind::less_equal)) return {};
+  const int side = scalar_of(w[0].operand(1)) == 0 ? 0 : 1;
+  const Value x = w[0].operand(side);
+  const Value scaled = w[1 + side];
+  if (scalar_of(w[0].operand(1 - side)) != 0 || w[2 - side] != x || !is_binary(scaled, Binary::Kind::mul)) return {};
+  const int slope = scaled.operand(0) == x ? 1 : 0;
+  if (scaled.operand(1 - slope) != x || x.type() != w.node.type() || x.dtype() != DType::f32) return {};
+  return w.emit("PRelu", {x, scaled.operand(slope)});
+}
+
+/// A transpose that moves only axes of size 1, as a reshape, which merges with its neighbours.
+Value needless_transpose(const NodeWriter& w, const Transpose& op) {
+  Axes order = op.permutation;
+  std::erase_if(order, [&](int axis) { return w[0].dim(axis) == 1; });
+  const Shape& shape = w.node.type().shape;
+  const bool is_simple = std::ranges::count_if(shape, &Dim::is_constant) + 1 >= std::ssize(shape);
+  return std::ranges::is_sorted(order) && is_simple ? reshape(w[0], shape) : Value();
 }
 
 Value reduce_and_drop(const NodeWriter& w, const Shape& shape) {
@@ -70,29 +82,10 @@ Value pick(const NodeWriter& w, const Shape& shape) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (op->sizes[axis] != 1 || without(x.shape(), {axis}) != shape || without(op->sizes, {axis}) != shape) continue;
     const Dim& start = op->starts[axis];
-    return gather(x, w.b.size(start.is_constant() || !(start - x.dim(axis)).is_constant() ? start : start - x.dim(axis)), axis);
+    return gather(
+        x, w.b.size(start.is_constant() || !(start - x.dim(axis)).is_constant() ? start : start - x.dim(axis)), axis);
   }
   return {};
-}
-
-Value depth_to_space(const NodeWriter& w, const Shape& shape) {
-  const auto* op = sole<Transpose>(w[0]);
-  if (op == nullptr || w[0].rank() != 6 || sole<Reshape>(w[0].operand(0)) == nullptr) return {};
-  const Value x = w[0].operand(0).operand(0);
-  const Shape& moved = w[0].shape();
-  if (x.rank() != 4 || x.dtype() != DType::f32) return {};
-  if (op->permutation == Axes{0, 3, 5, 1, 2, 4} && moved[1].is_constant()) {
-    const Dim& block = moved[1];
-    const bool fits = moved[2] == block && x.shape() == Shape{moved[0], moved[3], moved[4] * block, moved[5] * block} &&
-                      shape == Shape{moved[0], moved[3] * block * block, moved[4], moved[5]};
-    return fits ? w.emit("SpaceToDepth", {x}, {{"blocksize", block.value()}}) : Value();
-  }
-  const bool depth_first = op->permutation == Axes{0, 3, 4, 1, 5, 2};
-  const Dim& block = moved[3];
-  const bool fits = (depth_first || op->permutation == Axes{0, 1, 4, 2, 5, 3}) && block.is_constant() &&
-                    moved[5] == block && x.shape() == Shape{moved[0], moved[1] * block * block, moved[2], moved[4]} &&
-                    shape == Shape{moved[0], moved[1], moved[2] * block, moved[4] * block};
-  return fits ? w.emit("DepthToSpace", {x}, {{"blocksize", block.value()}, {"mode", depth_first ? "DCR" : "CRD"}}) : Value();
 }
 
 /// What `tile` builds.
@@ -111,21 +104,23 @@ Value tiled(const NodeWriter& w, const Shape& shape) {
 }
 
 Value end_in_reshape(const NodeWriter& w, const Reshape& op) {
-  for (const auto find : {reduce_and_drop, pick, depth_to_space, tiled}) {
+  for (const auto find : {reduce_and_drop, pick, tiled}) {
     if (const Value found = find(w, op.shape)) return found;
   }
   return {};
 }
 
-constexpr Row kRows[] = {idiom<Binary, end_in_sum>(), idiom<Select, prelu>(), idiom<Reshape, end_in_reshape>()};
+constexpr Row kRows[] = {idiom<Binary, end_in_sum>(), idiom<Select, prelu>(), idiom<Transpose, needless_transpose>(),
+                         idiom<Reshape, end_in_reshape>()};
 
 /// The one axis that a node cuts at constant places with a step of 1, if it does so.
 std::optional<int> cut_axis(const Node& node) {
   const auto* op = node.op.as<Slice>();
-  if (op == nullptr || node.is_constant || op->steps != Shape(op->steps.size(), 1) || !is_constant(op->starts)) return {};
+  if (op == nullptr || node.is_constant || op->steps != Shape(op->steps.size(), 1) || !is_constant(op->starts))
+    return {};
   const Value x = node.inputs[0];
   const auto axis = static_cast<int>(std::ranges::mismatch(op->sizes, x.shape()).in1 - op->sizes.begin());
-  if (axis == x.rank() || !op->sizes[axis].is_constant() || !kMovable.has(x.dtype())) return {};
+  if (axis == x.rank() || !op->sizes[axis].is_constant() || !kMovable.has(x.dtype()) || is_all_zeros(x)) return {};
   return without(op->sizes, {axis}) == without(x.shape(), {axis}) ? std::optional(axis) : std::nullopt;
 }
 
@@ -152,7 +147,8 @@ std::span<const Row> idiom_rows() { return kRows; }
 Graph write_splits(const Graph& graph, int opset) {
   ValueMap<std::map<int, std::map<int64_t, Node*>>> cuts(graph);
   for (const auto& node : graph.nodes) {
-    if (const auto axis = cut_axis(*node)) cuts[node->inputs[0]][*axis][node->op.as<Slice>()->starts[*axis].value()] = node.get();
+    if (const auto axis = cut_axis(*node))
+      cuts[node->inputs[0]][*axis][node->op.as<Slice>()->starts[*axis].value()] = node.get();
   }
   Builder b;
   ValueMap<Value> mapped(graph);

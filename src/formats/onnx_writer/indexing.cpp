@@ -10,6 +10,7 @@
 #include "ops/scatter.h"
 #include "ops/signal.h"
 #include "ops/sort.h"
+#include "ops/whole.h"
 
 namespace ferrule::onnx_writer {
 namespace {
@@ -35,18 +36,41 @@ AttributeList reduction_attribute(const NodeWriter& w, const Reduction& reductio
 
 Value write_scatter(const NodeWriter& w, const Scatter& op) {
   expect(kMovable.has(w[0].dtype()), "cannot scatter into {}", w[0].type());
-  if (op.axis == 0) {
-    return w.emit("ScatterND", {w[0], unsqueeze(as_int64(w[1]), {-1}), w[2]}, reduction_attribute(w, op.reduction));
-  }
+  if (op.axis == 0) return scatter_nd(w[0], unsqueeze(w[1], {-1}), w[2], op.reduction);
   const Value updates = move_axis(flatten(w[2], op.axis, op.axis + w[1].rank()), op.axis, 0);
-  return move_axis(scatter(move_axis(w[0], op.axis, 0), flatten(w[1], 0, w[1].rank()), updates, 0, op.reduction), 0, op.axis);
+  const Value indices = flatten(w[1], 0, w[1].rank());
+  return move_axis(scatter(move_axis(w[0], op.axis, 0), indices, updates, 0, op.reduction), 0, op.axis);
+}
+
+Value write_gather_elements(const NodeWriter& w, const GatherElements& op) {
+  return kMovable.has(w[0].dtype()) ? w.emit("GatherElements", {w[0], as_int64(w[1])}, {{"axis", op.axis}}) : Value();
+}
+
+Value write_gather_rows(const NodeWriter& w, const GatherRows& op) {
+  if (!kMovable.has(w[0].dtype()) || w[1].dim(-1) == 0) return {};
+  if (op.batch_axes == 0) return w.emit("GatherND", {w[0], as_int64(w[1])});
+  return w.opset >= 12 ? w.emit("GatherND", {w[0], as_int64(w[1])}, {{"batch_dims", op.batch_axes}}) : Value();
+}
+
+Value write_scatter_elements(const NodeWriter& w, const ScatterElements& op) {
+  if (!kMovable.has(w[0].dtype()) || op.reduction == Reduce::Kind::mean) return {};
+  AttributeList attributes = reduction_attribute(w, op.reduction);
+  attributes.emplace_back("axis", op.axis);
+  return w.emit("ScatterElements", {w[0], as_int64(w[1]), w[2]}, std::move(attributes));
+}
+
+Value write_scatter_rows(const NodeWriter& w, const ScatterRows& op) {
+  if (!kMovable.has(w[0].dtype()) || op.reduction == Reduce::Kind::mean || w[1].dim(-1) == 0) return {};
+  return w.emit("ScatterND", {w[0], as_int64(w[1]), w[2]}, reduction_attribute(w, op.reduction));
 }
 
 Value accumulate(const Cumulate& op, Value earlier, Value later) {
   if (op.kind == Reduce::Kind::product) return earlier * later;
   if (op.kind == Reduce::Kind::min) return minimum(earlier, later);
   const Value larger = maximum(earlier, later);
-  return op.logarithm ? larger + unary(Unary::Kind::log1p, exp(where(is_equal(earlier, later), 0, -abs(earlier - later)))) : larger;
+  return op.logarithm
+             ? larger + unary(Unary::Kind::log1p, exp(where(is_equal(earlier, later), 0, -abs(earlier - later))))
+             : larger;
 }
 
 Value write_cumulate(const NodeWriter& w, const Cumulate& op) {
@@ -83,14 +107,17 @@ Values write_sort(const NodeWriter& w, const Sort& op) {
 }
 
 Value emit_arg_reduce(const NodeWriter& w, const ArgReduce& op, Value x, bool keep_dims) {
-  return w.emit(op.largest ? "ArgMax" : "ArgMin", {kBytes.has(x.dtype()) ? x : sortable(x)}, {{"axis", op.axis}, {"keepdims", keep_dims}});
+  return w.emit(op.largest ? "ArgMax" : "ArgMin", {kBytes.has(x.dtype()) ? x : sortable(x)},
+                {{"axis", op.axis}, {"keepdims", keep_dims}});
 }
 
 Value write_arg_reduce(const NodeWriter& w, const ArgReduce& op) { return emit_arg_reduce(w, op, w[0], true); }
 
 Value arg_reduce_and_drop(const NodeWriter& w, const Reshape& op) {
   const auto* found = sole<ArgReduce>(w[0]);
-  return found != nullptr && without(w[0].shape(), {found->axis}) == op.shape ? emit_arg_reduce(w, *found, w[0].operand(0), false) : Value();
+  return found != nullptr && without(w[0].shape(), {found->axis}) == op.shape
+             ? emit_arg_reduce(w, *found, w[0].operand(0), false)
+             : Value();
 }
 
 Values write_unique(const NodeWriter& w, const Unique& op) {
@@ -117,7 +144,8 @@ Value write_fourier(const NodeWriter& w, const Fourier& op) {
 
 Value write_random(const NodeWriter& w, const Random& op) {
   const Attribute dtype = {"dtype", type_code(op.type.dtype)};
-  if (is_constant(op.type.shape) && op.type.rank() > 0) return w.emit("RandomUniform", {}, {dtype, {"shape", to_sizes(op.type.shape)}});
+  if (is_constant(op.type.shape) && op.type.rank() > 0)
+    return w.emit("RandomUniform", {}, {dtype, {"shape", to_sizes(op.type.shape)}});
   return w.emit("RandomUniformLike", {full(w.b, op.type.dtype, op.type.shape, 0)}, {dtype});
 }
 
@@ -125,6 +153,10 @@ constexpr Row kRows[] = {
     idiom<Reshape, arg_reduce_and_drop>(),
     row<Iota, write_iota>(),
     row<Scatter, write_scatter>(),
+    row<GatherElements, write_gather_elements>(),
+    row<GatherRows, write_gather_rows>(),
+    row<ScatterElements, write_scatter_elements>(),
+    row<ScatterRows, write_scatter_rows>(),
     row<Cumulate, write_cumulate>(),
     row<Sort, write_sort>(),
     row<ArgReduce, write_arg_reduce>(),

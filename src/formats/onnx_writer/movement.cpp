@@ -4,23 +4,24 @@
 #include <cmath>
 
 #include "formats/onnx_writer/node_writer.h"
+#include "ir/rewriter.h"
 #include "ops/elementwise.h"
 #include "ops/gather.h"
+#include "ops/whole.h"
 
 namespace ferrule::onnx_writer {
 namespace {
 
-/// The axes of `longer`, all of size 1, without which it would be `shorter`. Empty if there are none such.
+/// The axes without which `longer` would be `shorter`, or none. Each has size 1, or must have for the two to be of one
+/// size.
 Axes extra_axes(const Shape& longer, const Shape& shorter) {
   Axes extra;
   size_t matched = 0;
   for (int axis = 0; axis < std::ssize(longer); ++axis) {
     if (matched < shorter.size() && longer[axis] == shorter[matched]) {
       ++matched;
-    } else if (longer[axis] == 1) {
-      extra.push_back(axis);
     } else {
-      return {};
+      extra.push_back(axis);
     }
   }
   return matched == shorter.size() ? extra : Axes();
@@ -29,10 +30,13 @@ Axes extra_axes(const Shape& longer, const Shape& shorter) {
 Value write_reshape(const NodeWriter& w, const Reshape& op) {
   if (const Value wide = w.widened(kMovable)) return wide;
   const Value x = w[0];
-  if (const Axes axes = extra_axes(x.shape(), op.shape); !axes.empty()) return w.emit_with_axes(13, "Squeeze", x, axes);
-  if (const Axes axes = extra_axes(op.shape, x.shape()); !axes.empty()) return w.emit_with_axes(13, "Unsqueeze", x, axes);
-  const auto open_sizes = [](const Shape& shape) { return std::ssize(shape) - std::ranges::count_if(shape, &Dim::is_constant); };
   if (std::ranges::count(op.shape, Dim(0)) > 0) return full(w.b, x.dtype(), op.shape, 0);
+  if (const Axes axes = extra_axes(x.shape(), op.shape); !axes.empty()) return w.emit_with_axes(13, "Squeeze", x, axes);
+  if (const Axes axes = extra_axes(op.shape, x.shape()); !axes.empty() && product(permute(op.shape, axes)) == 1)
+    return w.emit_with_axes(13, "Unsqueeze", x, axes);
+  const auto open_sizes = [](const Shape& shape) {
+    return std::ssize(shape) - std::ranges::count_if(shape, &Dim::is_constant);
+  };
 
   // Where it can, the target says 0 for "as the input has it" and -1 for "the rest", and so is a constant.
   Shape target = op.shape;
@@ -157,7 +161,8 @@ Value write_gather(const NodeWriter& w, const Gather& op) {
 Value region_offsets(const NodeWriter& w, const Shape& sizes, const Access<Dim>& access) {
   Value offsets = w.b.size(access.offset);
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    const Value count = w.emit_as({DType::i64, {sizes[axis]}}, "Range", {w.b.size(0), w.b.size(sizes[axis]), w.b.size(1)});
+    const Value count =
+        w.emit_as({DType::i64, {sizes[axis]}}, "Range", {w.b.size(0), w.b.size(sizes[axis]), w.b.size(1)});
     offsets = unsqueeze(offsets, {-1}) + count * w.b.size(access.strides[axis]);
   }
   return flatten(offsets, 0, offsets.rank());
@@ -186,5 +191,23 @@ constexpr Row kRows[] = {
 }  // namespace
 
 std::span<const Row> movement_rows() { return kRows; }
+
+Graph write_open_ranks(const Graph& graph) {
+  std::vector<Sources> at_outputs;
+  for (const Value output : graph.outputs) {
+    if (sole<SqueezeOnes>(output) != nullptr) at_outputs.push_back(output.node->sources);
+  }
+  return rewrite(graph, [&](Builder& b, Node& node) -> Values {
+    const auto* op = node.op.as<SqueezeOnes>();
+    if (op == nullptr || std::ranges::count(at_outputs, node.sources) == 0) return {};
+    const NodeWriter w = {b, node, 11};
+    Shape dropped(w[0].rank(), -1);
+    for (const int64_t axis : op->axes) dropped[axis] = 1;
+    const Value sizes = w.emit_as({DType::i64, {w[0].rank()}}, "Shape", {w[0]});
+    const Value kept = w.emit_as({DType::i64, {Dim::symbol()}}, "Compress", {sizes, ~is_equal(sizes, b.sizes(dropped))},
+                                 {{"axis", 0}});
+    return {w.emit("Reshape", {w[0], kept})};
+  });
+}
 
 }  // namespace ferrule::onnx_writer

@@ -10,6 +10,7 @@
 #include "ops/normalize.h"
 #include "ops/pool.h"
 #include "ops/softmax.h"
+#include "ops/whole.h"
 
 namespace ferrule::onnx_writer {
 namespace {
@@ -43,8 +44,9 @@ Value pool_node(const NodeWriter& w, Pool op) {
   const bool overhangs = !is_zero(op.overhang);
   const bool counts_padding = op.kind == Pool::Kind::padded_mean && is_padded(op.window);
   // Runtimes disagree on whether overhang counts as padding, and on a last window that lies beyond the input.
-  if (overhangs && counts_padding) return {};
-  const bool rounds_up = overhangs && op.overhang == ceil_overhang(op.window, w[0], true) &&
+  const auto is_positive = [](const Dim& amount) { return amount.highest() > 0; };
+  if (counts_padding && std::ranges::any_of(op.overhang, is_positive)) return {};
+  const bool rounds_up = overhangs && !counts_padding && op.overhang == ceil_overhang(op.window, w[0], true) &&
                          (!is_constant(op.overhang) || op.overhang == ceil_overhang(op.window, w[0], false));
   if (!rounds_up) op.window = with_overhang(op);
   for (int i = 0; i < op.window.rank(); ++i) {  // ONNX Runtime refuses a padding as long as the kernel.
@@ -64,7 +66,8 @@ Value write_pool(const NodeWriter& w, const Pool& op) {
   const Value x = w[0];
   Window window = with_overhang(op);
   if (op.kind == sum) return pool(x, {padded_mean, window}) * static_cast<double>(product(window.kernel));
-  if (is_float(x.dtype()) && !is_padded(window) && std::ranges::equal(std::span(x.shape()).subspan(2), to_shape(window.kernel))) {
+  if (is_float(x.dtype()) && !is_padded(window) &&
+      std::ranges::equal(std::span(x.shape()).subspan(2), to_shape(window.kernel))) {
     return w.emit(op.kind == max ? "GlobalMaxPool" : "GlobalAveragePool", {x});
   }
   if (const Value whole = pool_node(w, op)) return whole;
@@ -76,9 +79,11 @@ Value write_pool(const NodeWriter& w, const Pool& op) {
   if (op.kind == padded_mean && is_padded(op.window)) {
     window = op.window;
     const Value padded = pad_apart(x, window);
-    if (!op.overhang.empty() && op.overhang != ceil_overhang(window, padded, true)) window.after = op.overhang;
-    const bool rounds_up = !op.overhang.empty() && is_zero(window.after);
-    return pool(padded, {mean, window, rounds_up ? op.overhang : Shape()});
+    const Value means =
+        pool(padded, {mean, window, op.overhang.empty() ? Shape() : ceil_overhang(window, padded, true)});
+    // A last window that starts in the padding is one too many.
+    const Shape& shape = w.node.type().shape;
+    return w.b.add(Slice{Shape(shape.size(), 0), shape, Shape(shape.size(), 1)}, {means});
   }
   // The mean with zeros for padding, divided by the share of the window that is not padding.
   Shape plane = x.shape();
@@ -93,8 +98,11 @@ Value write_matmul(const NodeWriter& w, const MatMul&) {
 }
 
 Value write_reduce(const NodeWriter& w, const Reduce& op) {
+  if (w[0].dtype() == DType::boolean && op.kind == Reduce::Kind::max)
+    return w.b.add(Reduce{Reduce::Kind::sum, op.axes}, {w[0]});
   if (const Value wide = w.widened(kWideNumbers)) return wide;
-  if (op.kind == Reduce::Kind::mean && w[0].dtype() == DType::f32 && op.axes == axis_range(2, w[0].rank()) && w[0].rank() > 3) {
+  if (op.kind == Reduce::Kind::mean && w[0].dtype() == DType::f32 && op.axes == axis_range(2, w[0].rank()) &&
+      w[0].rank() > 3) {
     return w.emit("GlobalAveragePool", {w[0]});
   }
   return emit_reduction(w, op, w[0], true);
@@ -117,9 +125,40 @@ Value write_layer_norm(const NodeWriter& w, const LayerNorm& op) {
   return is_all_zeros(w[2]) ? scaled : scaled + w[2];
 }
 
+/// A normalisation of channels, which ONNX wants on axis 1.
+Value normalize_channels(const NodeWriter& w, std::string_view type, int axis, AttributeList attributes) {
+  Values inputs = {move_axis(w[0], axis, 1)};
+  for (const Value vector : std::span(w.node.inputs).subspan(1))
+    inputs.push_back(broadcast_to(flatten(vector, 0, vector.rank()), {w[0].dim(axis)}));
+  return move_axis(w.emit_as(inputs[0].type(), type, inputs, std::move(attributes)), 1, axis);
+}
+
+Value write_group_norm(const NodeWriter& w, const GroupNorm& op) {
+  if (w[0].rank() < 3 || w[0].dtype() != DType::f32) return {};
+  if (op.groups == w[0].dim(op.axis))
+    return normalize_channels(w, "InstanceNormalization", op.axis, {{"epsilon", op.epsilon}});
+  if (w.opset < 21 || !op.groups.is_constant()) return {};
+  return normalize_channels(w, "GroupNormalization", op.axis,
+                            {{"epsilon", op.epsilon}, {"num_groups", op.groups.value()}});
+}
+
+/// ONNX Runtime takes only pictures, odd sizes and positive parameters.
+Value write_response_norm(const NodeWriter& w, const ResponseNorm& op) {
+  if (w[0].rank() != 4 || w[0].dtype() != DType::f32 || op.size % 2 == 0 || op.alpha <= 0 || op.beta <= 0) return {};
+  return normalize_channels(
+      w, "LRN", op.axis,
+      {{"size", op.size}, {"bias", op.bias}, {"alpha", op.alpha * static_cast<double>(op.size)}, {"beta", op.beta}});
+}
+
 constexpr Row kRows[] = {
-    row<Conv, write_conv>(),     row<Pool, write_pool>(),       row<MatMul, write_matmul>(),
-    row<Reduce, write_reduce>(), row<Softmax, write_softmax>(), row<LayerNorm, write_layer_norm>(),
+    row<Conv, write_conv>(),
+    row<Pool, write_pool>(),
+    row<MatMul, write_matmul>(),
+    row<Reduce, write_reduce>(),
+    row<Softmax, write_softmax>(),
+    row<LayerNorm, write_layer_norm>(),
+    row<GroupNorm, write_group_norm>(),
+    row<ResponseNorm, write_response_norm>(),
 };
 
 }  // namespace
@@ -141,7 +180,6 @@ Value emit_reduction(const NodeWriter& w, const Reduce& op, Value x, bool keep_d
 }
 
 std::optional<AttributeList> window_attributes(const Window& window, Value x) {
-  expect(!window.channels_last, "channels must come first");
   AttributeList attributes = {{"kernel_shape", window.kernel}, {"strides", window.strides}};
   if (is_dilated(window)) attributes.emplace_back("dilations", window.dilations);
   Shape pads = window.before;
@@ -153,8 +191,10 @@ std::optional<AttributeList> window_attributes(const Window& window, Value x) {
   for (const bool odd_in_front : {false, true}) {
     Window same = window;
     same.pad_same(x, odd_in_front);
+    if (same == window && product(window.kernel) == 1) return attributes;  // That never needs any padding.
     // ONNX Runtime does not pad a dilated window by itself, and would crop where the stride exceeds the kernel.
-    if (same != window || is_dilated(window) || !std::ranges::equal(window.strides, window.kernel, std::less_equal())) continue;
+    if (same != window || is_dilated(window) || !std::ranges::equal(window.strides, window.kernel, std::less_equal()))
+      continue;
     attributes.emplace_back("auto_pad", odd_in_front ? "SAME_LOWER" : "SAME_UPPER");
     return attributes;
   }

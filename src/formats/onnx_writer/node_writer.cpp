@@ -10,10 +10,26 @@ namespace {
 
 // The operators that we write and that opset 11 lacks.
 constexpr std::pair<std::string_view, int> kNewerOperators[] = {
-    {"LessOrEqual", 12}, {"GreaterOrEqual", 12}, {"HardSwish", 14}, {"Optional", 15}, {"OptionalGetElement", 15},
-    {"OptionalHasElement", 15}, {"GridSample", 16}, {"DFT", 17}, {"LayerNormalization", 17}, {"BitwiseAnd", 18},
-    {"BitwiseNot", 18}, {"BitwiseOr", 18}, {"BitwiseXor", 18}, {"Gelu", 20}, {"RegexFullMatch", 20},
-    {"StringConcat", 20}, {"StringSplit", 20}, {"RMSNormalization", 23}, {"BitCast", 26}, {"CumProd", 26},
+    {"LessOrEqual", 12},
+    {"GreaterOrEqual", 12},
+    {"HardSwish", 14},
+    {"Optional", 15},
+    {"OptionalGetElement", 15},
+    {"OptionalHasElement", 15},
+    {"GridSample", 16},
+    {"DFT", 17},
+    {"LayerNormalization", 17},
+    {"BitwiseAnd", 18},
+    {"BitwiseNot", 18},
+    {"BitwiseOr", 18},
+    {"BitwiseXor", 18},
+    {"Gelu", 20},
+    {"RegexFullMatch", 20},
+    {"StringConcat", 20},
+    {"StringSplit", 20},
+    {"RMSNormalization", 23},
+    {"BitCast", 26},
+    {"CumProd", 26},
 };
 
 /// Whether every value of the type `narrow` is one of the type `wide`.
@@ -26,10 +42,12 @@ bool holds(DType wide, DType narrow) {
 }  // namespace
 
 bool NodeWriter::has(std::string_view type) const {
-  return std::ranges::none_of(kNewerOperators, [&](const auto& newer) { return newer.first == type && newer.second > opset; });
+  return std::ranges::none_of(kNewerOperators,
+                              [&](const auto& newer) { return newer.first == type && newer.second > opset; });
 }
 
-Values NodeWriter::emit_all(Types results, std::string_view type, const Values& inputs, AttributeList attributes) const {
+Values NodeWriter::emit_all(Types results, std::string_view type, const Values& inputs,
+                            AttributeList attributes) const {
   expect(has(type), "there is no operator {}", type);
   OnnxNode op{type, std::move(results), std::move(attributes)};
   Values present;
@@ -43,7 +61,8 @@ Values NodeWriter::emit_all(Types results, std::string_view type, const Values& 
   return b.add_node(std::move(op), std::move(present));
 }
 
-Value NodeWriter::emit_as(const Type& result, std::string_view type, const Values& inputs, AttributeList attributes) const {
+Value NodeWriter::emit_as(const Type& result, std::string_view type, const Values& inputs,
+                          AttributeList attributes) const {
   return emit_all({result}, type, inputs, std::move(attributes))[0];
 }
 
@@ -51,7 +70,8 @@ Value NodeWriter::emit(std::string_view type, const Values& inputs, AttributeLis
   return emit_as(node.type(), type, inputs, std::move(attributes));
 }
 
-Value NodeWriter::emit_with_axes(int since, std::string_view type, Value x, const Axes& axes, AttributeList attributes) const {
+Value NodeWriter::emit_with_axes(int since, std::string_view type, Value x, const Axes& axes,
+                                 AttributeList attributes) const {
   if (opset >= since) return emit(type, {x, list(axes)}, std::move(attributes));
   attributes.emplace_back("axes", axes);
   return emit(type, {x}, std::move(attributes));
@@ -74,12 +94,16 @@ Shape without(Shape shape, const Axes& axes) {
   return shape;
 }
 
-bool is_binary(Value value, Binary::Kind kind) { return sole<Binary>(value) != nullptr && value.as<Binary>()->kind == kind; }
+bool is_binary(Value value, Binary::Kind kind) {
+  return sole<Binary>(value) != nullptr && value.as<Binary>()->kind == kind;
+}
 
 bool is_all_zeros(Value value) {
-  while (value.as<Broadcast>() || value.as<Reshape>() || value.as<Slice>() || value.as<Transpose>()) value = value.operand(0);
+  while (value.as<Broadcast>() || value.as<Reshape>() || value.as<Slice>() || value.as<Transpose>())
+    value = value.operand(0);
   const Tensor* tensor = constant_of(value);
-  return tensor != nullptr && is_numeric(tensor->dtype()) && std::ranges::all_of(widen<double>(*tensor), std::logical_not());
+  return tensor != nullptr && is_numeric(tensor->dtype()) &&
+         std::ranges::all_of(widen<double>(*tensor), std::logical_not());
 }
 
 Value as_int64(Value x) { return cast(x, DType::i64); }

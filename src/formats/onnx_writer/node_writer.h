@@ -67,7 +67,8 @@ struct NodeWriter {
   /// The same with the type of the node's own result.
   Value emit(std::string_view type, const Values& inputs, AttributeList attributes = {}) const;
   /// For operators whose axes were an attribute and became their second input in the opset `since`.
-  Value emit_with_axes(int since, std::string_view type, Value x, const Axes& axes, AttributeList attributes = {}) const;
+  Value emit_with_axes(int since, std::string_view type, Value x, const Axes& axes,
+                       AttributeList attributes = {}) const;
 
   /// If input `data` has a type outside `native`: the same node in a native type that holds all its values, between
   /// casts. Otherwise no value.
@@ -132,6 +133,12 @@ std::span<const Row> suppression_rows();
 
 /// Replaces slices that together cut a tensor into parts by one Split.
 Graph write_splits(const Graph& graph, int opset);
+
+/// A rewrite that finds DepthToSpace and SpaceToDepth. It comes before the transposes in them are moved.
+Values write_block_moves(Builder& b, Node& node);
+
+/// Where a `SqueezeOnes` only gives an output, lets the sizes of each run decide which axes go.
+Graph write_open_ranks(const Graph& graph);
 
 /// A rewrite that spells quantised operators as dequantise, float operator, quantise.
 Values spell_quantized(Builder& b, Node& node);

@@ -9,6 +9,7 @@
 #include "ops/range.h"
 #include "ops/resize.h"
 #include "ops/roi.h"
+#include "ops/whole.h"
 
 namespace ferrule::onnx_writer {
 namespace {
@@ -66,11 +67,13 @@ std::optional<AttributeList> resize_attributes(const NodeWriter& w, Resize op) {
     if (!is_nearest || op.filter.rounding != Filter::Rounding::floor) return std::nullopt;
     std::tie(op.coordinates, op.filter.rounding) = std::pair(half_pixel, Filter::Rounding::half_up);
   }
-  if (is_nearest ? op.filter.rounding == Filter::Rounding::half_even : op.antialias && w.opset < 18) return std::nullopt;
+  if (is_nearest ? op.filter.rounding == Filter::Rounding::half_even : op.antialias && w.opset < 18)
+    return std::nullopt;
   if (op.coordinates == half_pixel_symmetric && w.opset < 19) return std::nullopt;
   constexpr std::array kModes = {"nearest", "linear", "cubic"};
   constexpr std::array kRoundings = {"floor", "ceil", "round_prefer_floor", "round_prefer_ceil"};
-  constexpr std::array kCoordinates = {"asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "", "align_corners"};
+  constexpr std::array kCoordinates = {"asymmetric",         "half_pixel", "half_pixel_symmetric",
+                                       "pytorch_half_pixel", "",           "align_corners"};
   AttributeList attributes = {{"mode", kModes[static_cast<size_t>(op.filter.kind)]},
                               {"coordinate_transformation_mode", kCoordinates[static_cast<size_t>(op.coordinates)]}};
   if (is_nearest) attributes.emplace_back("nearest_mode", kRoundings[static_cast<size_t>(op.filter.rounding)]);
@@ -86,7 +89,9 @@ Value write_resize(const NodeWriter& w, const Resize& op) {
   const Value x = w[0];
   const bool is_nearest = op.filter.kind == Filter::Kind::nearest;
   const std::optional<AttributeList> attributes = resize_attributes(w, op);
-  if (!attributes || !(DTypes{DType::f16, DType::f32}.has(x.dtype()) || (is_nearest && (kBytes | DTypes{DType::i32}).has(x.dtype())))) return {};
+  if (!attributes ||
+      !(DTypes{DType::f16, DType::f32}.has(x.dtype()) || (is_nearest && (kBytes | DTypes{DType::i32}).has(x.dtype()))))
+    return {};
   Axes axes;
   std::vector<double> scales;
   bool sizes_serve = true;
@@ -99,7 +104,8 @@ Value write_resize(const NodeWriter& w, const Resize& op) {
     const double scale = scales.emplace_back(given != 0 ? given : whole);
     if (scale != 1 || in != out) axes.push_back(axis);
     if (is_nearest && in != out && !picks_same_pixels(w.b, op, axis, in)) return {};
-    sizes_serve &= scale == whole || given == 0 || (in.is_constant() && out.is_constant() && in.lowest() * given == out.lowest());
+    sizes_serve &=
+        scale == whole || given == 0 || (in.is_constant() && out.is_constant() && in.lowest() * given == out.lowest());
     scales_serve &= scale > 0 && scaled_size(in, w.b.scalar(DType::f32, scale)) == out;
   }
   if (!is_usual(op, axes, x.rank()) || !(scales_serve || sizes_serve)) return {};
@@ -113,19 +119,40 @@ Value write_roi_pool(const NodeWriter& w, const RoiPool& op) {
   const Value corners = cast(w[1], w[0].dtype());
   if (op.kind == RoiPool::Kind::max) {
     const Value regions = concat({unsqueeze(cast(w[2], corners.dtype()), {1}), corners}, 1);
-    return w.emit("MaxRoiPool", {w[0], regions}, {{"pooled_shape", Sizes{op.rows, op.columns}}, {"spatial_scale", op.scale}});
+    return w.emit("MaxRoiPool", {w[0], regions},
+                  {{"pooled_shape", Sizes{op.rows, op.columns}}, {"spatial_scale", op.scale}});
   }
-  AttributeList attributes = {{"mode", op.kind == RoiPool::Kind::align_mean ? "avg" : "max"}, {"output_height", op.rows},
-                              {"output_width", op.columns}, {"sampling_ratio", std::max<int64_t>(op.samples, 0)}, {"spatial_scale", op.scale}};
+  AttributeList attributes = {{"mode", op.kind == RoiPool::Kind::align_mean ? "avg" : "max"},
+                              {"output_height", op.rows},
+                              {"output_width", op.columns},
+                              {"sampling_ratio", std::max<int64_t>(op.samples, 0)},
+                              {"spatial_scale", op.scale}};
   expect(!op.half_pixel || w.opset >= 16, "RoiAlign cannot put pixel centres at halves");
-  if (w.opset >= 16) attributes.emplace_back("coordinate_transformation_mode", op.half_pixel ? "half_pixel" : "output_half_pixel");
+  if (w.opset >= 16)
+    attributes.emplace_back("coordinate_transformation_mode", op.half_pixel ? "half_pixel" : "output_half_pixel");
   return w.emit("RoiAlign", {w[0], corners, as_int64(w[2])}, std::move(attributes));
 }
 
+Value write_grid_sample(const NodeWriter& w, const GridSample& op) {
+  const bool is_new = w.opset >= 20;
+  if (!w.has("GridSample") || w[0].dtype() != DType::f32 || w[1].dtype() != DType::f32) return {};
+  if (w[0].rank() != 4 && !(is_new && w[0].rank() == 5 && op.filter.kind == Filter::Kind::linear)) return {};
+  if (op.filter.kind == Filter::Kind::nearest ? op.filter.rounding != Filter::Rounding::half_even
+                                              : op.filter.cubic_a != -0.75)
+    return {};
+  if (op.border && op.border != Border::edge && op.border != (op.align_corners ? Border::reflect : Border::symmetric))
+    return {};
+  const std::array modes = {"nearest", is_new ? "linear" : "bilinear", is_new ? "cubic" : "bicubic"};
+  const char* padding = !op.border ? "zeros" : op.border == Border::edge ? "border" : "reflection";
+  return w.emit("GridSample", w.node.inputs,
+                {{"mode", modes[static_cast<size_t>(op.filter.kind)]},
+                 {"padding_mode", padding},
+                 {"align_corners", op.align_corners}});
+}
+
 constexpr Row kRows[] = {
-    row<ConvTranspose, write_conv_transpose>(),
-    row<Extend, write_extend>(),
-    row<Resize, write_resize>(),
+    row<GridSample, write_grid_sample>(), row<ConvTranspose, write_conv_transpose>(),
+    row<Extend, write_extend>(),          row<Resize, write_resize>(),
     row<RoiPool, write_roi_pool>(),
 };
 

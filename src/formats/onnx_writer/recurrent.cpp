@@ -13,8 +13,8 @@ using Cell = Recurrent::Cell;
 /// The lists of alphas and betas have entries only for the functions that take them.
 void add_activations(const std::vector<GateFunction>& functions, AttributeList& attributes) {
   constexpr std::pair<const char*, int> kNamesAndParameters[] = {
-      {"Sigmoid", 0}, {"Tanh", 0}, {"Relu", 0}, {"Affine", 2}, {"ScaledTanh", 2}, {"LeakyRelu", 1},
-      {"ThresholdedRelu", 1}, {"HardSigmoid", 2}, {"Elu", 1}, {"Softsign", 0}, {"Softplus", 0}};
+      {"Sigmoid", 0},         {"Tanh", 0},        {"Relu", 0}, {"Affine", 2},   {"ScaledTanh", 2}, {"LeakyRelu", 1},
+      {"ThresholdedRelu", 1}, {"HardSigmoid", 2}, {"Elu", 1},  {"Softsign", 0}, {"Softplus", 0}};
   std::vector<std::string> names;
   std::vector<double> alphas;
   std::vector<double> betas;
@@ -48,8 +48,14 @@ Values write_recurrent(const NodeWriter& w, const Recurrent& op) {
   // ONNX has an axis for the direction, and takes zeros for what is left out.
   const auto directed = [](Value value) { return value ? unsqueeze(value, {0}) : value; };
   const auto optional = [&](Value value) { return value && is_all_zeros(value) ? Value() : directed(value); };
-  const Values inputs = {in.x, directed(in.input_weights), directed(in.hidden_weights), optional(concat({in.input_bias, in.hidden_bias}, 0)),
-                         in.lengths ? cast(in.lengths, DType::i32) : Value(), optional(in.hidden), optional(in.cell), optional(in.peepholes)};
+  const Values inputs = {in.x,
+                         directed(in.input_weights),
+                         directed(in.hidden_weights),
+                         optional(concat({in.input_bias, in.hidden_bias}, 0)),
+                         in.lengths ? cast(in.lengths, DType::i32) : Value(),
+                         optional(in.hidden),
+                         optional(in.cell),
+                         optional(in.peepholes)};
   Types types;
   for (const Result& result : w.node.results) {
     Shape& shape = types.emplace_back(result.type).shape;

@@ -22,8 +22,10 @@ bool is_negated(const Dim& size) {
 void SizeWriter::observe(const std::string& name, const Type& type) {
   for (int axis = 0; axis < type.rank(); ++axis) {
     const Dim& size = type.shape[axis];
-    if (size.is_constant() || find(size) != nullptr) continue;
+    if (size.is_constant() || find_exactly(size) != nullptr) continue;
+    places_.insert_or_assign(size, Place{name, type, axis});
     places_.emplace(size - constant_term(size), Place{name, type, axis, constant_term(size)});
+    if (constant_term(size) != 0) sums_.push_back(size);
   }
 }
 
@@ -32,12 +34,17 @@ void SizeWriter::observe_elements(const std::string& name, const Type& type, con
 }
 
 const SizeWriter::Place* SizeWriter::find(const Dim& size) const {
-  const auto found = places_.find(size - constant_term(size));
+  const auto found = places_.find(size);
   return found != places_.end() ? &found->second : outer_ != nullptr ? outer_->find(size) : nullptr;
 }
 
+const SizeWriter::Place* SizeWriter::find_exactly(const Dim& size) const {
+  const Place* place = find(size);
+  return place != nullptr && place->offset == 0 ? place : nullptr;
+}
+
 std::string SizeWriter::constant(const Sizes& values, bool as_scalar) {
-  return statements_.module.constant(make_tensor(DType::i64, as_scalar ? Sizes() : Sizes{std::ssize(values)}, values), {});
+  return statements_.constant(make_tensor(DType::i64, as_scalar ? Sizes() : Sizes{std::ssize(values)}, values));
 }
 
 std::string SizeWriter::add(std::string_view type, Names inputs, AttributeList attributes) {
@@ -60,8 +67,9 @@ std::string SizeWriter::read(const Place& place, int count) {
     if (dtype != DType::i64 && dtype != DType::sequence) all = add("Cast", {all}, {{"to", type_code(DType::i64)}});
     if (place.type.rank() != 1 || !place.in_elements) all = add("Reshape", {all, constant({-1})});
     if (dtype == DType::i64) {  // As `ReadSizes` does, so that "to the end" cannot overflow.
-      all = statements_.module.opset >= 12 ? add("Clip", {all, constant({-Dim::kLimit}, true), constant({Dim::kLimit}, true)})
-                                           : minimum(minimum(all, constant({Dim::kLimit})), constant({-Dim::kLimit}), true);
+      all = statements_.module.opset >= 12
+                ? add("Clip", {all, constant({-Dim::kLimit}, true), constant({Dim::kLimit}, true)})
+                : minimum(minimum(all, constant({Dim::kLimit})), constant({-Dim::kLimit}), true);
     }
     if (place.in_elements) length = product(place.type.shape).value();
   } else if (count < length && statements_.module.opset >= 15) {
@@ -78,10 +86,24 @@ std::string SizeWriter::minimum(const std::string& a, const std::string& b, bool
   return add("Where", {add(negated ? "Greater" : "Less", {a, b}), a, b});
 }
 
+/// A product of sizes is multiplied out, and much shorter with its factors back.
+std::optional<Dim> SizeWriter::known_factor(const Dim& size) const {
+  constexpr size_t kMostTried = 16;
+  if (size.last_step().kind != Kind::add) return std::nullopt;
+  for (const Dim& known : std::span(sums_).last(std::min(sums_.size(), kMostTried))) {
+    if (floor_div(size, known) * known == size) return known;
+  }
+  return outer_ != nullptr ? outer_->known_factor(size) : std::nullopt;
+}
+
 std::string SizeWriter::compute(const Dim& size) {
-  if (const Place* place = find(size)) {
-    const int64_t missing = constant_term(size) - place->offset;
-    return missing == 0 ? read(*place, 1) : add("Add", {read(*place, 1), constant({missing})});
+  if (const Place* place = find_exactly(size)) return read(*place, 1);
+  if (const Place* place = find(size - constant_term(size))) {
+    return add("Add", {read(*place, 1), constant({constant_term(size) - place->offset})});
+  }
+  if (const std::optional<Dim> factor = known_factor(size)) {
+    const std::string first = single(*factor);
+    return add("Mul", {first, single(floor_div(size, *factor))});
   }
   const auto [kind, a, b] = size.last_step();
   expect(kind != Kind::leaf, "no tensor has the size {}", size);
@@ -115,8 +137,9 @@ std::string SizeWriter::vector(const Shape& sizes) {
     if (rest[0].is_constant()) {
       while (count < rest.size() && rest[count].is_constant()) ++count;
       parts.push_back(constant(to_sizes(Shape(rest.begin(), rest.begin() + std::ssize(rest.first(count))))));
-    } else if (const Place* place = find(rest[0]); place != nullptr && place->offset == constant_term(rest[0])) {
-      if (!place->in_elements && place->type.shape == sizes) return read({place->tensor, place->type, 0}, place->type.rank());
+    } else if (const Place* place = find_exactly(rest[0])) {
+      if (!place->in_elements && place->type.shape == sizes)
+        return read({place->tensor, place->type, 0}, place->type.rank());
       const auto follows = [&](size_t i) {
         const auto index = static_cast<int>(place->index + i);
         if (!place->in_elements) return index < place->type.rank() && place->type.shape[index] == rest[i];
@@ -135,7 +158,8 @@ std::string SizeWriter::vector(const Shape& sizes) {
 
 std::string SizeWriter::write(const SizeValues& sizes) {
   std::string name = vector(sizes.elements);
-  if (sizes.shape.size() != 1) name = sizes.shape.empty() ? add("Squeeze", {name}) : add("Reshape", {name, constant(sizes.shape)});
+  if (sizes.shape.size() != 1)
+    name = sizes.shape.empty() ? add("Squeeze", {name}) : add("Reshape", {name, constant(sizes.shape)});
   return sizes.dtype == DType::i64 ? name : add("Cast", {name}, {{"to", type_code(sizes.dtype)}});
 }
 

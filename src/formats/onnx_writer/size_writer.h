@@ -35,6 +35,8 @@ class SizeWriter {
   };
 
   const Place* find(const Dim& size) const;
+  const Place* find_exactly(const Dim& size) const;
+  std::optional<Dim> known_factor(const Dim& size) const;
   std::string constant(const Sizes& values, bool as_scalar = false);
   std::string add(std::string_view type, Names inputs, AttributeList attributes = {});
   std::string read(const Place& place, int count);
@@ -45,7 +47,8 @@ class SizeWriter {
 
   Statements& statements_;
   const SizeWriter* outer_;
-  std::unordered_map<Dim, Place, Hash> places_;  ///< By the size without its constant term.
+  std::unordered_map<Dim, Place, Hash> places_;  ///< Of each size, and of what it is without its constant term.
+  Shape sums_;                                   ///< The sizes with a constant term that tensors have, the newest last.
   std::unordered_map<Dim, std::string, Hash> written_;
   std::map<std::string, std::string> nodes_;  ///< So that no node is written twice.
 };

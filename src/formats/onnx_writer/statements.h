@@ -20,16 +20,15 @@ class UniqueNames {
   std::map<std::string, int> uses_;
 };
 
-/// What the graphs of one model share. All constants lie in the outermost graph, where bodies can read them too.
+/// Initializers with their names, by a key that equal ones share.
+using Constants = std::map<std::string, std::pair<std::string, Tensor>>;
+
+/// What the graphs of one model share. Large constants lie in the outermost graph, where bodies can read them too.
 struct Module {
   int opset;
   UniqueNames tensor_names = {};
   UniqueNames node_names = {};
-  std::vector<std::pair<std::string, Tensor>> initializers = {};
-  std::map<std::string, std::string> initializer_by_content = {};
-
-  /// The name of an initializer that holds the tensor.
-  std::string constant(const Tensor& tensor, std::string_view wanted_name);
+  Constants weights = {};
 };
 
 struct Statement {
@@ -45,11 +44,16 @@ struct Statement {
 struct Statements {
   Module& module;
   std::vector<Statement> list = {};
+  Constants small_constants = {};  ///< Shape inference reads only those of its own graph.
+
+  /// The name of an initializer that holds the tensor.
+  std::string constant(const Tensor& tensor, std::string_view wanted_name = {});
 
   /// Adds a node with one result, and returns the name of that.
   std::string add(std::string_view type, Names inputs, AttributeList attributes = {});
 
-  /// Encodes the nodes that lead to the `needed` names, as fields of a `GraphProto`. Adds what they read to the set.
+  /// Encodes the nodes and small constants that lead to the `needed` names, as fields of a `GraphProto`. Adds what they
+  /// read to the set.
   Encoder encode(std::set<std::string>& needed) const;
 };
 

@@ -6,7 +6,9 @@
 namespace ferrule::onnx_writer {
 namespace {
 
-Value write_conversion(const NodeWriter& w, const ConvertText& op) { return w.emit("Cast", {w[0]}, {{"to", type_code(op.to)}}); }
+Value write_conversion(const NodeWriter& w, const ConvertText& op) {
+  return w.emit("Cast", {w[0]}, {{"to", type_code(op.to)}});
+}
 
 Value write_append(const NodeWriter& w, const AppendStrings&) { return w.emit("StringConcat", w.node.inputs); }
 
@@ -18,7 +20,8 @@ Values write_split(const NodeWriter& w, const SplitStrings& op) {
 
 Value write_case(const NodeWriter& w, const ChangeCase& op) {
   const Value list = flatten(w[0], 0, w[0].rank());
-  return reshape(w.emit_as(list.type(), "StringNormalizer", {list}, {{"case_change_action", op.to_upper ? "UPPER" : "LOWER"}, {"locale", "C.UTF-8"}}),
+  return reshape(w.emit_as(list.type(), "StringNormalizer", {list},
+                           {{"case_change_action", op.to_upper ? "UPPER" : "LOWER"}, {"locale", "C.UTF-8"}}),
                  w[0].shape());
 }
 

@@ -16,9 +16,10 @@ namespace {
 /// Corners for ONNX, which sorts the ends of a box where we take an inverted one to be empty.
 Value plain_corners(Value boxes, double pixel_offset) {
   const Value source = boxes.as<Reshape>() ? boxes.operand(0) : boxes;
-  const bool is_ordered = source.as<Concat>() && source.node->inputs.size() == 2 && is_binary(source.operand(0), Binary::Kind::min) &&
-                          is_binary(source.operand(1), Binary::Kind::max) &&
-                          source.operand(0).node->inputs == source.operand(1).node->inputs && source.operand(0).dim(-1) == 2;
+  const bool is_ordered =
+      source.as<Concat>() && source.node->inputs.size() == 2 && is_binary(source.operand(0), Binary::Kind::min) &&
+      is_binary(source.operand(1), Binary::Kind::max) &&
+      source.operand(0).node->inputs == source.operand(1).node->inputs && source.operand(0).dim(-1) == 2;
   boxes = cast(flatten(boxes, 0, 2), DType::f32);
   if (is_ordered && pixel_offset == 0) return boxes;
   const Value low = narrow(boxes, -1, 0, 2);
@@ -29,17 +30,21 @@ Value plain_corners(Value boxes, double pixel_offset) {
 /// The scores, with -inf for the boxes that are no candidates.
 Value candidate_scores(const NodeWriter& w, const NonMaxSuppression& op) {
   Value scores = cast(w[1], DType::f32);
-  if (op.background >= 0) scores = where(is_equal(positions(scores, 1), static_cast<double>(op.background)), -HUGE_VAL, scores);
-  const Dim candidates = op.most_candidates.lowest() >= Dim::kLimit ? scores.dim(2) : clamp(op.most_candidates, 0, scores.dim(2));
+  if (op.background >= 0)
+    scores = where(is_equal(positions(scores, 1), static_cast<double>(op.background)), -HUGE_VAL, scores);
+  const Dim candidates =
+      op.most_candidates.lowest() >= Dim::kLimit ? scores.dim(2) : clamp(op.most_candidates, 0, scores.dim(2));
   if (candidates == scores.dim(2)) return scores;
   const auto [best, places] = top_k(scores, 2, candidates);
-  return w.emit_as(scores.type(), "ScatterElements", {full(w.b, DType::f32, scores.shape(), -HUGE_VAL), places, best}, {{"axis", 2}});
+  return w.emit_as(scores.type(), "ScatterElements", {full(w.b, DType::f32, scores.shape(), -HUGE_VAL), places, best},
+                   {{"axis", 2}});
 }
 
 Value score_threshold(const NodeWriter& w, const NonMaxSuppression& op) {
   const Value threshold = cast(w[3], DType::f32);
   if (!op.keeps_threshold_score) return threshold;
-  if (const auto known = scalar_of(threshold)) return scalar_like(threshold, std::nextafter(static_cast<float>(*known), -HUGE_VALF));
+  if (const auto known = scalar_of(threshold))
+    return scalar_like(threshold, std::nextafter(static_cast<float>(*known), -HUGE_VALF));
   return threshold - maximum(abs(threshold) * 0x1p-23, 0x1p-126);
 }
 

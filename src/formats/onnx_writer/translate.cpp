@@ -9,7 +9,8 @@
 namespace ferrule::onnx_writer {
 namespace {
 
-/// Whether a node is evaluated now and stored as its result: all constants but dequantised weights and those far larger than their formula.
+/// Whether a node is evaluated now and stored as its result: all constants but dequantised weights and those far larger
+/// than their formula.
 bool is_folded(const Node& node) {
   constexpr int64_t kSmall = 1 << 16;
   if (!node.is_constant || node.op->stays_formula || is_container(node.type().dtype)) return false;
@@ -19,11 +20,13 @@ bool is_folded(const Node& node) {
 }
 
 bool is_final(const Node& node) {
-  return node.results.empty() || node.op.as<OnnxNode>() || node.op.as<Input>() || node.op.as<SizeValues>() || is_folded(node);
+  return node.results.empty() || node.op.as<OnnxNode>() || node.op.as<Input>() || node.op.as<SizeValues>() ||
+         is_folded(node);
 }
 
 Values apply_rows(const NodeWriter& w, bool idioms) {
-  for (const auto rows : {control_flow_rows, elementwise_rows, idiom_rows, indexing_rows, movement_rows, network_rows, picture_rows, quantized_rows, recurrent_rows, string_rows, suppression_rows}) {
+  for (const auto rows : {control_flow_rows, elementwise_rows, idiom_rows, indexing_rows, movement_rows, network_rows,
+                          picture_rows, quantized_rows, recurrent_rows, string_rows, suppression_rows}) {
     for (const Row& row : rows()) {
       if (row.is_idiom != idioms || row.name != w.node.op->name) continue;
       if (Values values = row.write(w); !values.empty()) return values;
@@ -33,6 +36,7 @@ Values apply_rows(const NodeWriter& w, bool idioms) {
 }
 
 Values write_or_lower(const NodeWriter& w) {
+  if (const Value turned = in_layout(w.b, w.node, false)) return {turned};  // It came from a lowering.
   if (Values values = apply_rows(w, false); !values.empty()) return values;
   expect(!w.node.op->is_primitive, "there is no operator for {}", w.node.op->name);
   return w.node.op->lower(w.b, w.node.inputs);
@@ -48,7 +52,10 @@ Values take_over(Builder& b, Node& node, const Values& replacements) {
 
 }  // namespace
 
-Graph prepare(const Graph& graph) { return simplify(with_layout(rewrite(simplify(graph), spell_quantized), false)); }
+Graph prepare(const Graph& graph) {
+  const Graph spelled = rewrite(rewrite(simplify(graph), spell_quantized), write_block_moves);
+  return write_open_ranks(simplify(with_layout(spelled, false)));
+}
 
 Graph translate(const Graph& graph, int opset) {
   Graph result = rewrite(write_splits(graph, opset), [&](Builder& b, Node& node) {

@@ -14,7 +14,7 @@ struct Initializer {
   Encoder head;
   Tensor data;  ///< None for strings, which are in the head.
 
-  std::string_view bytes() const { return {reinterpret_cast<const char*>(data.data()), data ? data.bytes() : 0}; }
+  std::string_view bytes() const { return data ? bytes_of(data) : std::string_view(); }
 };
 
 struct EncodedModel {
@@ -35,7 +35,8 @@ class SizeNames {
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Shape& shape = graph.outputs[i].shape();
-      for (size_t axis = 0; outputs[i].shape && outputs[i].shape->size() == shape.size() && axis < shape.size(); ++axis) {
+      for (size_t axis = 0; outputs[i].shape && outputs[i].shape->size() == shape.size() && axis < shape.size();
+           ++axis) {
         const Dim& declared = (*outputs[i].shape)[axis];
         if (declared.is_symbol() && to_string(declared) != "?") add(shape[axis], to_string(declared));
       }
@@ -61,18 +62,25 @@ EncodedModel encode(const Graph& portable, int opset, const OnnxOptions& options
   Module module{opset};
   Names inputs;
   Names outputs;
-  for (const Value input : graph.inputs) inputs.push_back(module.tensor_names.claim(name_of(input).empty() ? "input" : name_of(input)));
+  for (const Value input : graph.inputs)
+    inputs.push_back(module.tensor_names.claim(name_of(input).empty() ? "input" : name_of(input)));
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     const std::string& name = graph.output_names.at(i);
     const bool is_that_input = graph.outputs[i].as<Input>() != nullptr && name_of(graph.outputs[i]) == name;
     outputs.push_back(is_that_input ? name : module.tensor_names.claim(name.empty() ? "output" : name));
   }
   std::set<std::string> needed;
-  EncodedModel model{opset, GraphWriter(module, graph).write(inputs, inputs.size(), outputs, needed, SizeNames(graph, options.outputs))};
+  EncodedModel model{
+      opset,
+      GraphWriter(module, graph).write(inputs, inputs.size(), outputs, needed, SizeNames(graph, options.outputs))};
   const auto name = options.metadata.find("graph_name");
   model.graph.text(2, name != options.metadata.end() && !name->second.empty() ? name->second : "main");
-  for (const auto& [name, tensor] : module.initializers) {
-    if (needed.contains(name)) model.initializers.push_back({tensor_head(name, tensor), is_numeric(tensor.dtype()) ? raw_data(tensor) : Tensor()});
+  std::map<std::string, Tensor> by_name;  // The file must not depend on where tensors lie in memory.
+  for (const auto& [key, weights] : module.weights) by_name.insert(weights);
+  for (const auto& [name, tensor] : by_name) {
+    if (needed.contains(name))
+      model.initializers.push_back(
+          {tensor_head(name, tensor), is_numeric(tensor.dtype()) ? raw_data(tensor) : Tensor()});
   }
   return model;
 }
@@ -85,7 +93,7 @@ EncodedModel encode_in_an_opset(const Graph& graph, const OnnxOptions& options) 
       EncodedModel model = encode(graph, opset, options);
       if (options.opset == 0 || opset == options.opset) return model;
     } catch (const Error& error) {
-      expect(opset < kNewestWrittenOpset, "ONNX cannot express this model: {}", error.what());
+      expect(opset < kNewestWrittenOpset, "cannot write this model as ONNX: {}", error.what());
       if (complaint.empty()) complaint = error.what();
       continue;
     }
@@ -124,7 +132,9 @@ void write_external_data(std::vector<Initializer>& initializers, OutputFile& fil
     file.write(std::string(offset - end, 0));
     file.write(bytes);
     end = offset + std::ssize(bytes);
-    for (const auto& [key, value] : {std::pair("location", location), {"offset", std::to_string(offset)}, {"length", std::to_string(bytes.size())}}) {
+    for (const auto& [key, value] : {std::pair("location", location),
+                                     {"offset", std::to_string(offset)},
+                                     {"length", std::to_string(bytes.size())}}) {
       initializer.head.message(13, Encoder().text(1, key).text(2, value));
     }
     initializer.head.integer(14, 1);
@@ -140,7 +150,8 @@ std::string prefix(Initializer initializer) {
 
 size_t graph_bytes(const EncodedModel& model) {
   size_t bytes = model.graph.bytes.size();
-  for (const Initializer& initializer : model.initializers) bytes += prefix(initializer).size() + initializer.bytes().size();
+  for (const Initializer& initializer : model.initializers)
+    bytes += prefix(initializer).size() + initializer.bytes().size();
   return bytes;
 }
 
@@ -149,7 +160,8 @@ void save(EncodedModel& model, const std::string& path, const OnnxOptions& optio
   OutputFile file(path);
   std::optional<OutputFile> data;
   if (head().size() + graph_bytes(model) > options.most_bytes) {
-    write_external_data(model.initializers, data.emplace(path + ".data"), std::filesystem::path(path + ".data").filename());
+    write_external_data(model.initializers, data.emplace(path + ".data"),
+                        std::filesystem::path(path + ".data").filename());
     expect(head().size() + graph_bytes(model) <= INT32_MAX, "even without its weights, the model is over 2 GB");
   }
   file.write(head());

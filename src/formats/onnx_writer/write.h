@@ -21,8 +21,8 @@ struct OnnxOptions {
   size_t most_bytes = INT32_MAX;
 };
 
-/// Simplifies a portable graph and saves it as ONNX, whole or not at all. Returns the opset. If the one asked for cannot
-/// express the graph, the error names the lowest that can.
+/// Simplifies a portable graph and saves it as ONNX, whole or not at all. Returns the opset. If the one asked for
+/// cannot express the graph, the error names the lowest that can.
 int write_onnx(const Graph& graph, const std::string& path, const OnnxOptions& options = {});
 
 }  // namespace ferrule
