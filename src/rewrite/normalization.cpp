@@ -1,5 +1,6 @@
 #include "ops/normalize.h"
 #include "ops/reduce.h"
+#include "ops/softmax.h"
 #include "rewrite/rules.h"
 
 namespace ferrule {
@@ -30,7 +31,23 @@ Rules normalization_rules() {
   const Pattern c = any_constant();
   const auto vector = [=](const Match& m) { return as_vector_along(m[c], m[norm], m[norm].rank() - 1); };
 
+  const auto reduced = [](Reduce::Kind kind, const Pattern& of) {
+    return made_by<Reduce>({of}, [kind](const Reduce& op) { return op.kind == kind && op.axes.size() == 1; });
+  };
+  const Pattern largest = reduced(Reduce::Kind::max, x);
+  const Pattern shifted = x - largest;
+  const Pattern terms = apply(Unary::Kind::exp, shifted);
+  const Pattern total = reduced(Reduce::Kind::sum, terms);
+  const auto becomes_softmax = [=](bool logarithm) {
+    return [=](const Match& m) {
+      const int axis = m[total].as<Reduce>()->axes[0];
+      return axis == m[largest].as<Reduce>()->axes[0] ? m[x].builder().add(Softmax{axis, logarithm}, {m[x]}) : Value();
+    };
+  };
+
   return {
+      {"find-softmax", terms / total, becomes_softmax(false)},
+      {"find-log-softmax", shifted - apply(Unary::Kind::log, total), becomes_softmax(true)},
       {"find-layer-norm", over_root_mean_square(x - row_mean(x)), becomes_norm(true)},
       {"find-rms-norm", over_root_mean_square(x), becomes_norm(false)},
       {"scale-layer-norm", norm * c,
