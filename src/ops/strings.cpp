@@ -140,20 +140,30 @@ void SplitStrings::eval(Eval& e) const {
 
 void ChangeCase::eval(Eval& e) const {
   const Utf8Locale locale;
-  std::ranges::transform(e.input(0).elements<std::string>(), e.output().elements<std::string>().begin(),
-                         [&](std::string_view text) {
-                           std::string changed;
-                           for (std::mbstate_t state = {}; !text.empty();) {
-                             wchar_t letter = 0;
-                             const size_t length = std::mbrtowc(&letter, text.data(), text.size(), &state);
-                             expect(length <= text.size(), "a string is not valid UTF-8");
-                             text.remove_prefix(std::max<size_t>(length, 1));
-                             letter = static_cast<wchar_t>(to_upper ? std::towupper(letter) : std::towlower(letter));
-                             char bytes[MB_LEN_MAX];
-                             changed.append(bytes, std::wcrtomb(bytes, letter, &state));
-                           }
-                           return changed;
-                         });
+  auto out = e.output().elements<std::string>().begin();
+  for (const std::string& text : e.input(0).elements<std::string>()) {
+    std::string changed;
+    std::mbstate_t state = {};
+    for (const wchar_t letter : letters_of(text)) {
+      char bytes[MB_LEN_MAX];
+      const auto other = static_cast<wchar_t>(to_upper ? std::towupper(letter) : std::towlower(letter));
+      changed.append(bytes, std::wcrtomb(bytes, other, &state));
+    }
+    *out++ = std::move(changed);
+  }
+}
+
+std::wstring letters_of(std::string_view text) {
+  const Utf8Locale locale;
+  std::wstring letters;
+  for (std::mbstate_t state = {}; !text.empty();) {
+    wchar_t letter = 0;
+    const size_t length = std::mbrtowc(&letter, text.data(), text.size(), &state);
+    expect(length <= text.size(), "a string is not valid UTF-8");
+    text.remove_prefix(std::max<size_t>(length, 1));
+    letters += letter;
+  }
+  return letters;
 }
 
 Value convert(Value x, DType to) {

@@ -43,6 +43,9 @@ struct ChangeCase {
   void eval(Eval& e) const;
 };
 
+/// The code points of a text; fails unless it is valid UTF-8.
+std::wstring letters_of(std::string_view text);
+
 /// `cast` that also takes and gives strings.
 Value convert(Value x, DType to);
 

@@ -177,4 +177,13 @@ void expect_known_fields(const Layer& layer) {
   }
 }
 
+std::vector<std::string> layer_types() {
+  std::vector<std::string> types;
+  find_row([&](const Row& row) {
+    types.emplace_back(row.type);
+    return false;
+  });
+  return types;
+}
+
 }  // namespace ferrule::caffe

@@ -34,4 +34,7 @@ struct Net {
 /// Fails if a layer has a field that neither its own row nor training explains.
 void expect_known_fields(const Layer& layer);
 
+/// Every supported type of layer.
+std::vector<std::string> layer_types();
+
 }  // namespace ferrule::caffe

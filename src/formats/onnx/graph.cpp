@@ -194,13 +194,12 @@ const FunctionDef* ModelDef::function_of(const NodeDef& node) const {
   return found == functions_.end() ? nullptr : &found->second;
 }
 
-Message ModelDef::declared_type(std::string_view name) const {
+std::unordered_map<std::string_view, Message> ModelDef::declared_types() const {
+  std::unordered_map<std::string_view, Message> types;
   for (const int list : {11, 12, 13}) {
-    for (const ValueDef& value : parse_values(graph_message_.messages(list))) {
-      if (value.name == name) return value.type;
-    }
+    for (const ValueDef& value : parse_values(graph_message_.messages(list))) types.emplace(value.name, value.type);
   }
-  return {};
+  return types;
 }
 
 Names names_of(std::span<const ValueDef> values) {

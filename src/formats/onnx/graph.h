@@ -101,8 +101,8 @@ struct ModelDef {
   /// The local function that a node calls, or null.
   const FunctionDef* function_of(const NodeDef& node) const;
 
-  /// The type that the file declares for any value of the main graph, or an empty message.
-  Message declared_type(std::string_view name) const;
+  /// The types that the file declares for values of the main graph, inner ones included.
+  std::unordered_map<std::string_view, Message> declared_types() const;
 
   int64_t ir_version;
   std::map<std::string, std::string> metadata;

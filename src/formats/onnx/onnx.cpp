@@ -66,7 +66,9 @@ class OnnxFile final : public ModelFile {
     metadata = model_.metadata;
     custom_keys = model_.custom_keys;
     const Selection& selection = origin.selection;
-    for (const std::string& name : selection.outputs) declare_output({known(name), model_.declared_type(name)});
+    std::unordered_map<std::string_view, Message> types;
+    if (!selection.inputs.empty() || !selection.outputs.empty()) types = model_.declared_types();
+    for (const std::string& name : selection.outputs) declare_output({known(name), types[name]});
     if (selection.outputs.empty()) {
       for (const ValueDef& output : model_.graph.outputs) declare_output(output);
     }
@@ -79,7 +81,7 @@ class OnnxFile final : public ModelFile {
     budget_ = kMostRepeated + kRepeatsPerNode * survey.visit(schedule_, model_.opsets);
     unsupported.assign(survey.unsupported.begin(), survey.unsupported.end());
 
-    for (const std::string_view name : cuts) inputs.push_back(cut_at(name));
+    for (const std::string_view name : cuts) inputs.push_back(cut_at(name, types[name]));
     const std::set<std::string_view> reads(schedule_.reads.begin(), schedule_.reads.end());
     for (const ValueDef& input : model_.graph.inputs) {
       if (cuts.empty() || (reads.contains(input.name) && std::ranges::count(cuts, input.name) == 0))
@@ -166,9 +168,8 @@ class OnnxFile final : public ModelFile {
   }
 
   /// An input in the place of any tensor. If the file does not declare its type, what lies before it tells.
-  InputSpec cut_at(std::string_view name) {
+  InputSpec cut_at(std::string_view name, const Message& declared) {
     if (const Tensor tensor = initializer(name)) return {std::string(name), tensor.dtype(), to_shape(tensor.shape())};
-    const Message declared = model_.declared_type(name);
     if (TypeDef::parse(declared).dtype) return spec_of({name, declared});
     Builder b;
     Import import = {b, model_, tensors_, kMostRepeated + kRepeatsPerNode * std::ssize(model_.graph.nodes)};

@@ -3,6 +3,7 @@
 #include "ops/determinant.h"
 #include "ops/einsum.h"
 #include "ops/elementwise.h"
+#include "ops/movement.h"
 #include "ops/signal.h"
 
 // Linear algebra, spectra and bit patterns.
@@ -21,7 +22,9 @@ Value dft_row(NodeReader& n) {
 Value stft_row(NodeReader& n) {
   const Value window = n.optional(2);
   const Dim length = n.has_input(3) ? n.size(3) : window ? window.dim(0) : n.input(0).dim(1);
-  return stft(n.input(0), length, n.size(1), window, n.flag("onesided", true));
+  const Value signal = n.input(0);  // PyTorch exports a real signal without its last axis.
+  return stft(signal.rank() == 2 ? unsqueeze(signal, {2}) : signal, length, n.size(1), window,
+              n.flag("onesided", true));
 }
 
 Value as_output_type(NodeReader& n, Value x) { return cast(x, n.dtype("output_datatype", DType::f32)); }

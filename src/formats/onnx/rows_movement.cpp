@@ -63,8 +63,8 @@ Value transpose_row(NodeReader& n) {
 
 Value slice_row(NodeReader& n) {
   Value x = n.input(0);
-  const Shape starts = n.opset < 10 ? to_shape(n.integers("starts")) : n.sizes(1);
-  const Shape ends = n.opset < 10 ? to_shape(n.integers("ends")) : n.sizes(2);
+  const Shape starts = n.has("starts") ? to_shape(n.integers("starts")) : n.sizes(1);
+  const Shape ends = n.has("ends") ? to_shape(n.integers("ends")) : n.sizes(2);
   const Shape steps = n.has_input(4) ? n.sizes(4) : Shape(starts.size(), 1);
   const std::optional<Sizes> axes = n.attribute_or_input("axes", 3);
   expect(ends.size() == starts.size() && steps.size() == starts.size() && (!axes || axes->size() == starts.size()),
@@ -124,6 +124,7 @@ Value tile_row(NodeReader& n) {
 
 constexpr Row kRows[] = {
     {"Concat", 1, concat_row},
+    {"DynamicSlice", 1, slice_row},  // Experimental, until Slice took inputs.
     {"Expand", 8, expand},
     {"Flatten", 1, flatten_row},
     {"Gather", 1, [](NodeReader& n) { return gather(n.input(0), n.input(1), n.integer("axis", 0)); }},

@@ -8,6 +8,8 @@
 #include "ops/lookup.h"
 #include "ops/movement.h"
 #include "ops/nonzero.h"
+#include "ops/regex.h"
+#include "ops/scatter.h"
 #include "ops/strings.h"
 
 // Strings, vocabularies, and the operators of ai.onnx.ml that prepare a network's inputs or name its outputs.
@@ -59,8 +61,11 @@ Value vectorize(NodeReader& n) {
   Value counts = n.b.add(op, {with_rank(lookup(x, pool), 2)});
   const int mode = n.choice("mode", {"TF", "IDF", "TFIDF"});
   if (mode == 1) counts = minimum(counts, 1);
-  if (mode != 0 && !n.numbers("weights", {}).empty()) counts = counts * n.b.constant(n.list("weights"));
-  n.dismiss({"weights"});
+  const bool is_weighed = !n.numbers("weights", {}).empty() && mode != 0;
+  if (is_weighed) {
+    const Value ones = full(n.b, DType::f32, {op.width}, 1);
+    counts = counts * scatter(ones, n.b.constant(n.list("ngram_indexes")), n.b.constant(n.list("weights")), 0);
+  }
   return x.rank() == 1 ? squeeze(counts, {0}) : counts;
 }
 
@@ -111,6 +116,7 @@ Value rescale(NodeReader& n) {
 }
 
 constexpr Row kRows[] = {
+    {"RegexFullMatch", 20, [](NodeReader& n) { return match_regex(n.input(0), n.text("pattern", "")); }},
     {"StringConcat", 20, [](NodeReader& n) { return append_strings(n.input(0), n.input(1)); }},
     {"StringNormalizer", 10, normalize_strings},
     {"StringSplit", 20, split_strings},

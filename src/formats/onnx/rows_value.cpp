@@ -52,6 +52,10 @@ Value cast_to(NodeReader& n, DType to) {
   if (x.dtype() == to) return x;
   if (to == DType::f8e8m0) return to_power_of_two(convert(x, DType::f64), rounding, saturates);
   if (saturates) x = clamp(convert(x, DType::f64), lowest_of(to), highest_of(to));
+  if (is_float(x.dtype()) && is_integer(to) && bits_of(to) < 8) {
+    // The standard leaves a number out of range undefined; its reference gives 0.
+    x = where(is_less(lowest_of(to) - 1, promoted(x)) & is_less(promoted(x), highest_of(to) + 1), x, 0);
+  }
   return convert(x, to);
 }
 

@@ -29,6 +29,7 @@ Rows text_rows();
 Rows training_rows();
 Rows value_rows();
 Rows window_rows();
+Rows withdrawn_rows();
 
 namespace {
 
@@ -58,6 +59,7 @@ constexpr std::array kFamilies = {
     training_rows,
     value_rows,
     window_rows,
+    withdrawn_rows,
 };
 // clang-format on
 

@@ -2,6 +2,7 @@
 
 #include "formats/onnx_writer/node_writer.h"
 #include "ops/movement.h"
+#include "ops/regex.h"
 
 namespace ferrule::onnx_writer {
 namespace {
@@ -25,11 +26,13 @@ Value write_case(const NodeWriter& w, const ChangeCase& op) {
                  w[0].shape());
 }
 
+Value write_match(const NodeWriter& w, const MatchRegex& op) {
+  return w.emit("RegexFullMatch", {w[0]}, {{"pattern", op.pattern}});
+}
+
 constexpr Row kRows[] = {
-    row<ConvertText, write_conversion>(),
-    row<AppendStrings, write_append>(),
-    row<SplitStrings, write_split>(),
-    row<ChangeCase, write_case>(),
+    row<ConvertText, write_conversion>(), row<AppendStrings, write_append>(), row<SplitStrings, write_split>(),
+    row<ChangeCase, write_case>(),        row<MatchRegex, write_match>(),
 };
 
 }  // namespace
