@@ -28,6 +28,9 @@ ferrule_test(rewrite ferrule_rewrite)
 
 ferrule_test(plan ferrule_plan)
 
+ferrule_test(formats ferrule_formats_open)
+target_compile_definitions(test_formats PRIVATE FERRULE_DOCS="${PROJECT_SOURCE_DIR}/docs")
+
 ferrule_test(backends/cpu ferrule_backends_cpu)
 foreach(isa avx2-vnni avx2 baseline)
   add_test(NAME backends/cpu/${isa} COMMAND test_backends_cpu --gtest_brief=1)
