@@ -70,13 +70,14 @@ Value unpack_codes(NodeReader& n) {
   return move_axis(cast(narrow(codes, -1, 0, count), DType::u8), -1, axis);
 }
 
+Value bit_cast_row(NodeReader& n) {
+  const DType to = n.dtype("to");
+  expect(size_of(to) == size_of(n.input(0).dtype()), "{} and {} differ in width", n.input(0).dtype(), to);
+  return bitcast(n.input(0), to);
+}
+
 constexpr Row kRows[] = {
-    {"BitCast", 26,
-     [](NodeReader& n) {
-       const DType to = n.dtype("to");
-       expect(size_of(to) == size_of(n.input(0).dtype()), "{} and {} differ in width", n.input(0).dtype(), to);
-       return bitcast(n.input(0), to);
-     }},
+    {"BitCast", 26, bit_cast_row},
     {"Pack", 29, pack_codes},
     {"Unpack", 29, unpack_codes},
 };

@@ -1,5 +1,4 @@
 #include "formats/onnx/table.h"
-#include "ops/bitcast.h"
 #include "ops/determinant.h"
 #include "ops/einsum.h"
 #include "ops/elementwise.h"
@@ -38,7 +37,6 @@ Value mel_weight_matrix(NodeReader& n) {
 }
 
 constexpr Row kRows[] = {
-    {"BitCast", 26, [](NodeReader& n) { return bitcast(n.input(0), n.dtype("to")); }},
     {"BlackmanWindow", 17, [](NodeReader& n) { return window_row(n, {0.42, 0.5, 0.08}); }},
     {"DFT", 17, dft_row},
     {"Det", 11, [](NodeReader& n) { return determinant(n.input(0)); }},

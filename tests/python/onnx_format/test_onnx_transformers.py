@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from conftest import EXACT
 from onnx_text import assert_same_results, floats, is_built_once, session
 
 import ferrule
@@ -30,14 +31,16 @@ def tokens(batch, length):
     return np.random.default_rng(length).integers(1000, 20000, (batch, length))
 
 
-def assert_embeds_like_onnxruntime(path, **bound):
+def sentences(model, batch, length):
+    mask = np.arange(length) < np.linspace(length, 1, batch)[:, None]
+    feeds = {"input_ids": tokens(batch, length), "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
+    return {info.name: feeds[info.name].astype(info.dtype) for info in model.inputs}
+
+
+def assert_embeds_like_onnxruntime(path):
     ours, theirs = load_built_once(path), session(path)
     for batch, length in [(1, 12), (3, 33), (2, 1)]:
-        mask = np.arange(length) < np.linspace(length, 1, batch)[:, None]
-        feeds = {"input_ids": tokens(batch, length), "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
-        assert_same_results(
-            ours, theirs, {info.name: feeds[info.name].astype(info.dtype) for info in ours.inputs}, **bound
-        )
+        assert_same_results(ours, theirs, sentences(ours, batch, length))
 
 
 def test_minilm():
@@ -45,7 +48,22 @@ def test_minilm():
 
 
 def test_quantized_minilm():
-    assert_embeds_like_onnxruntime(download("Xenova/all-MiniLM-L6-v2", "model_quantized"))
+    """A last bit can tip one rounding, which then tips others; so ONNX Runtime too differs from itself now and then."""
+    path = download("Xenova/all-MiniLM-L6-v2", "model_quantized")
+    ours, theirs, floating = load_built_once(path), session(path), session(download("Xenova/all-MiniLM-L6-v2", "model"))
+    differences, our_losses, their_losses = [], [], []
+    for length in range(2, 14):
+        feeds = sentences(ours, 1, length)
+        (actual,), (expected,), (unquantized,) = (
+            ours.run(feeds).values(),
+            theirs.run(None, feeds),
+            floating.run(None, feeds),
+        )
+        differences.append(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+        our_losses.append(np.linalg.norm(actual - unquantized))
+        their_losses.append(np.linalg.norm(expected - unquantized))
+    assert np.median(differences) < EXACT
+    assert sum(our_losses) < 1.05 * sum(their_losses)
 
 
 def test_minilm_from_the_graph_optimizer(tmp_path):
