@@ -86,6 +86,11 @@ std::optional<Op> untransposed(const Op& op, const Axes& permutation) {
   if (const auto* norm = op.as<GroupNorm>(); norm != nullptr && permutation[0] == 0) {
     return GroupNorm{{}, permutation[norm->axis], norm->groups, norm->epsilon};
   }
+  if (const auto* requantize = op.as<Requantize>()) {
+    Requantize turned = *requantize;
+    turned.axis = permutation[normalize_axis(turned.axis, static_cast<int>(permutation.size()))];
+    return turned;
+  }
   if (const auto* resize = op.as<Resize>()) {
     Resize turned = *resize;
     turned.shape = back(turned.shape);

@@ -17,6 +17,10 @@ Rules convolution_rules();
 /// Finds attention. It is not part of `simplify`, since only a back end with a kernel for it gains.
 Rules attention_rules();
 
+/// Makes a product of dequantised operands a product of integers, and drops the steps into and out of floats around
+/// what needs none. Like the formats' own runtimes, it may move a result by one step. It is for back ends too.
+Rules quantization_rules();
+
 /// The first three families, and the portable graph with those applied.
 Rules portable_rules();
 Graph simplify(const Graph& graph);

@@ -1,6 +1,7 @@
 #include "support/cases.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "ops/activation.h"
 #include "ops/attention.h"
@@ -10,6 +11,7 @@
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
+#include "ops/quantized.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
 
@@ -21,9 +23,11 @@ using Kind = Activation::Kind;
 struct Cases {
   std::vector<Case> list;
 
-  void add(std::string name, Tensors inputs, const std::function<Value(const Values&)>& build) {
+  void add(std::string name, Tensors inputs, const std::function<Value(const Values&)>& build,
+           double tolerance = 1e-5) {
     for (const Tensor& input : inputs) name += " " + to_string(type_of(input));
-    list.push_back({std::move(name), std::move(inputs), [build](const Values& in) { return Values{build(in)}; }});
+    list.push_back(
+        {std::move(name), std::move(inputs), [build](const Values& in) { return Values{build(in)}; }, tolerance});
   }
 };
 
@@ -218,6 +222,118 @@ void add_movement(Cases& cases) {
   }
 }
 
+void add_narrow_types(Cases& cases) {
+  const Tensor halves(DType::f16, {1 << 16});
+  std::iota(halves.elements<uint16_t>().begin(), halves.elements<uint16_t>().end(), 0);
+  cases.add("every half", {halves}, [](const Values& in) { return cast(in[0], DType::f32); }, 0);
+  for (const DType type : {DType::f16, DType::bf16}) {
+    for (const double factor : {1.0, 1 + 0x1p-11, 1 + 0x1p-8, 0.3, 1.7}) {
+      cases.add(
+          "rounding", {halves}, [=](const Values& in) { return cast(cast(in[0], DType::f32) * factor, type); }, 0);
+    }
+    cases.add(
+        "half-precision layer", {uniform({9, 40}, -1, 1, type)},
+        [type](const Values& in) {
+          return softmax(matmul(in[0], cast(weights_for(in[0], {40, 20}), type)) * 3 + 1, -1);
+        },
+        4e-3);
+  }
+  for (const DType type : {DType::u8, DType::i8, DType::i16, DType::i32}) {
+    const Tensors pair = {uniform({3, 21}, -100, 100, type), uniform({21}, -100, 100, type)};
+    cases.add(
+        "integers", pair,
+        [](const Values& in) {
+          const Value wide = cast(in[0], DType::i32) * 1000 - cast(in[1], DType::i32);
+          return where(is_less(in[0], in[1]), maximum(in[0], in[1]) + in[0], cast(wide, in[0].dtype()));
+        },
+        0);
+    cases.add(
+        "integer pool", {uniform({1, 5, 7, 7}, -100, 100, type)},
+        [](const Values& in) {
+          const Window window{{2, 2}, {2, 2}, {1, 1}, {2, 0}, {0, 1}};
+          return cast(pool(in[0], {Pool::Kind::max, window}), DType::i32) +
+                 pool(cast(in[0], DType::i32), {Pool::Kind::sum, window});
+        },
+        0);
+  }
+}
+
+void add_quantized(Cases& cases) {
+  for (const Rounding rounding : {Rounding::float_product, Rounding::fixed_point}) {
+    for (const DType type : {DType::u8, DType::i8}) {
+      const auto bytes = [type](const Sizes& shape) {
+        return uniform(shape, lowest_of(type), highest_of(type) + 1, type);
+      };
+      const Quantization input{{0.05F}, {type == DType::u8 ? 140 : -7}};
+      // Unsigned weights have a zero point, as in older files, and signed ones a scale for each output.
+      const auto weights = [type](int64_t outputs, int axis) {
+        Quantization own{{0.01F}, {type == DType::u8 ? 121 : 0}, axis};
+        while (type == DType::i8 && std::ssize(own.scales) < outputs) own.scales.push_back(own.scales.back() * 1.004F);
+        return own;
+      };
+      const auto result = [=](int64_t depth) {
+        return QuantizedResult{type, {{0.06F * std::sqrt(static_cast<float>(depth))}, {3}}, rounding, -20};
+      };
+      const auto operands = [=](Value x, const Sizes& shape, int64_t outputs) {
+        return Values{x, x.builder().constant(bytes(shape)),
+                      x.builder().constant(uniform({outputs}, -9000, 9000, DType::i32))};
+      };
+      for (const Sizes& l : {Sizes{3, 20, 3, 2, 1},
+                             {30, 70, 1, 1, 1},
+                             {64, 80, 3, 1, 1},
+                             {18, 12, 3, 1, 2},
+                             {21, 21, 3, 1, 21},
+                             {8, 16, 5, 2, 8}}) {
+        cases.add(
+            fmt::format("quantized conv {}", l), {bytes({2, l[0], 15, 16})},
+            [=](const Values& in) {
+              const Window window{{l[2], l[2]}, {l[3], l[3]}, {1, 1}, Shape(2, l[2] / 2), Shape(2, l[2] / 2)};
+              const QuantizedConv op{{window, l[4]}, input, weights(l[1], 0), result(l[0] / l[4] * l[2] * l[2])};
+              return in[0].builder().add(op, operands(in[0], {l[1], l[0] / l[4], l[2], l[2]}, l[1]));
+            },
+            0);
+      }
+      for (const Sizes& mkn : {Sizes{1, 5, 3}, {200, 64, 100}, {7, 1001, 300}}) {
+        cases.add(
+            "quantized matmul", {bytes({mkn[0], mkn[1]})},
+            [=](const Values& in) {
+              return in[0].builder().add(QuantizedMatMul{input, weights(mkn[2], 1), result(mkn[1])},
+                                         operands(in[0], {mkn[1], mkn[2]}, mkn[2]));
+            },
+            0);
+        cases.add(
+            "integer matmul", {bytes({mkn[0], mkn[1]}), bytes({})},
+            [=](const Values& in) {
+              Builder& b = in[0].builder();
+              return b.add(IntegerMatMul{},
+                           {in[0], b.constant(bytes({mkn[1], mkn[2]})), in[1], b.constant(bytes({mkn[2]}))});
+            },
+            0);
+        // Integers and floats may round a tie apart.
+        cases.add(
+            "dequantized matmul", {bytes({mkn[0], mkn[1]})},
+            [=](const Values& in) {
+              const Value w = dequantize(in[0].builder().constant(bytes({mkn[2], mkn[1]})), weights(mkn[2], 0));
+              return quantize(relu(matmul(dequantize(in[0], input), transpose_matrices(w))), type,
+                              result(mkn[1]).quantization);
+            },
+            1e-3);
+      }
+      for (const Binary::Kind kind : {Binary::Kind::add, Binary::Kind::sub, Binary::Kind::mul}) {
+        cases.add(
+            "quantized binary", {bytes({40, 70}), bytes({70})},
+            [=](const Values& in) {
+              return in[0].builder().add(QuantizedBinary{kind, input, {{0.031F}, {5}}, result(2)}, in);
+            },
+            0);
+      }
+      cases.add(
+          "quantize", {tensor({8}, {1, 3, 5, -1, -3, 400, -HUGE_VAL, std::nan("")})},
+          [=](const Values& in) { return quantize(in[0], type, {{2}, {3}}, rounding == Rounding::fixed_point); }, 0);
+    }
+  }
+}
+
 void add_blocks(Cases& cases) {
   cases.add("inverted residuals in strips", {uniform({2, 8, 61, 59})}, [](const Values& in) {
     const auto block = [](Value x, int64_t stride) {
@@ -265,7 +381,9 @@ Value convolve(Value x, int64_t outputs, int64_t kernel, int64_t stride, int64_t
 const std::vector<Case>& all_cases() {
   static const std::vector<Case> list = [] {
     Cases cases;
-    for (const auto add : {add_elementwise, add_rows, add_products, add_windows, add_movement, add_blocks}) add(cases);
+    for (const auto add : {add_elementwise, add_rows, add_products, add_windows, add_movement, add_narrow_types,
+                           add_quantized, add_blocks})
+      add(cases);
     return cases.list;
   }();
   return list;

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <mutex>
 
+#include "backends/cpu/integer_weights.h"
 #include "backends/cpu/kernels.h"
 #include "core/clock.h"
+#include "core/memory.h"
+#include "ir/rewriter.h"
 #include "plan/program.h"
 
 namespace ferrule::cpu {
@@ -16,12 +19,21 @@ class Backend::Target final : public plan::Target {
   std::unique_ptr<Executable> compile(const Graph& portable, bool share_weights) {
     auto graph = std::make_shared<const Graph>(optimize(portable, precision_));
     const std::scoped_lock lock(compiling_);
-    weights_.begin(*graph, share_weights);
+    int64_t bytes = 0;
+    all_nodes(*graph, [&](const Node& node) {
+      const int64_t own = node.op.as<Linear>()          ? describe_weights(node).bytes()
+                          : node.op.as<IntegerLinear>() ? integer_weight_bytes(node)
+                                                        : 0;
+      bytes = checked_add(bytes, round_up(own, kAlignment));
+      return true;
+    });
+    weights_.begin(bytes, share_weights);
     return plan::compile(std::move(graph), *this);
   }
 
   std::unique_ptr<Kernel> kernel_for(const Node& node) override {
     if (node.op.as<Linear>()) return linear_kernel(node, weights_);
+    if (node.op.as<IntegerLinear>()) return integer_linear_kernel(node, weights_);
     const bool rounds = precision_ == Precision::fast && simd::processor().gains_from_int16();
     if (auto kernel = product_kernel(node, rounds ? simd::Arithmetic::int16 : simd::Arithmetic::float32)) return kernel;
     for (const auto make :

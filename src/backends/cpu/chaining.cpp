@@ -6,26 +6,8 @@
 namespace ferrule::cpu {
 namespace {
 
-/// Inside a chain every value is a float, so only these types can pass from one link to the next.
-bool is_held_exactly(DType type) { return type == DType::f32 || type == DType::boolean; }
-
-bool can_be_link(const Node& node) {
-  if (node.results.size() != 1) return false;
-  const DType out = node.type().dtype;
-  if (node.op.as<Cast>()) {
-    const DType in = node.inputs[0].dtype();
-    if (in == DType::f32) return simd::from_floats(out, nullptr, nullptr, 0);
-    return is_held_exactly(out) && simd::to_floats(in, nullptr, nullptr, 0);
-  }
-  const auto* binary = node.op.as<Binary>();
-  const bool counts_booleans =
-      out == DType::boolean && ((binary != nullptr && binary->kind < Binary::Kind::min) ||
-                                (node.op.as<Unary>() && node.op.as<Unary>()->kind == Unary::Kind::neg));
-  return !counts_booleans && std::ranges::all_of(node.inputs, is_held_exactly, &Value::dtype) && operation_of(node.op);
-}
-
 /// The node as a chain, with the chains of the `absorbed` inputs in front of it.
-std::pair<Chain, Values> merge(const Node& node, const Values& absorbed) {
+std::pair<Chain, Values> merge(const Node& node, const simd::Operation& operation, const Values& absorbed) {
   Values inputs;
   const auto note_input = [&](Value value) {
     if (std::ranges::count(inputs, value) == 0) inputs.push_back(value);
@@ -49,27 +31,37 @@ std::pair<Chain, Values> merge(const Node& node, const Values& absorbed) {
     }
     numbered.back() = part;
   }
-  chain.links.push_back({node.op, {}});
+  chain.links.push_back({node.op, operation, {}});
   for (const Value input : node.inputs) chain.links.back().operands.push_back(number(input));
   return {std::move(chain), std::move(inputs)};
 }
 
 }  // namespace
 
+std::optional<simd::Operation> link_operation(const Node& node) {
+  const auto can_load = [](Value input) { return simd::to_lanes(input.dtype(), nullptr, nullptr, 0); };
+  if (node.results.size() != 1 || node.inputs.empty() || !std::ranges::all_of(node.inputs, can_load))
+    return std::nullopt;
+  if (!simd::from_lanes(node.type().dtype, nullptr, nullptr, 0)) return std::nullopt;
+  const bool quantizes = node.op.as<Quantize>() || node.op.as<Dequantize>();
+  if (quantizes && (node.inputs.size() < 3 || node.inputs[1].type() != Type{DType::f32, {}})) return std::nullopt;
+  return operation_of(node.op, node.inputs[0].dtype());
+}
+
 Value chained(Builder& b, const Node& node) {
-  if (!can_be_link(node)) return {};
+  const std::optional<simd::Operation> operation = link_operation(node);
+  if (!operation) return {};
   Values absorbed;
   for (const Value input : node.inputs) {
     const bool is_own = result_of(input).readers <= std::ranges::count(node.inputs, input);
     // A smaller input would be computed again for each element that it is broadcast to.
-    if (!input.as<Chain>() || !is_own || input.shape() != node.type().shape || !is_held_exactly(input.dtype()))
-      continue;
+    if (!input.as<Chain>() || !is_own || input.shape() != node.type().shape) continue;
     if (std::ranges::count(absorbed, input) > 0) continue;
     absorbed.push_back(input);
-    const auto [chain, inputs] = merge(node, absorbed);
+    const auto [chain, inputs] = merge(node, *operation, absorbed);
     if (inputs.size() > Chain::kMostInputs || chain.links.size() > Chain::kMostLinks) absorbed.pop_back();
   }
-  auto [chain, inputs] = merge(node, absorbed);
+  auto [chain, inputs] = merge(node, *operation, absorbed);
   return b.add(std::move(chain), std::move(inputs));
 }
 

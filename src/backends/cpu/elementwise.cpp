@@ -9,18 +9,26 @@ namespace {
 
 constexpr int64_t kTileFloats = 1024;
 
-struct Instruction {
-  std::optional<simd::Operation> operation;  ///< None for a cast that floats need no work for.
-  std::vector<size_t> operands;
-};
+bool lies_as_lanes(DType type) { return type == DType::f32 || type == DType::i32; }
+
+/// Whether a link changes nothing in the lanes, or nothing that storing them would not.
+bool is_idle(const Chain::Link& link, bool is_stored) {
+  const auto* conversion = std::get_if<simd::Conversion>(&link.operation);
+  if (conversion == nullptr) return false;
+  const auto [from, to] = *conversion;
+  if (is_integer(from) && is_integer(to))
+    return from != DType::i64 && (is_stored ? !lies_as_lanes(to) : to == DType::i32);
+  return is_stored ? from == DType::f32 && is_float(to) : to == DType::f32 && (!is_integer(from) || from == DType::i64);
+}
 
 class ChainTask final : public Task {
  public:
-  ChainTask(std::span<const Instruction> program, std::span<const View> operands) : program_(program) {
+  ChainTask(std::span<const Chain::Link> program, std::span<const View> operands) : program_(program) {
     const View& out = operands.back();
-    for (const View& view : operands) operands_.push_back({view.dtype, {}});
+    for (const View& view : operands)
+      operands_.push_back({view.dtype, static_cast<int64_t>(size_of(view.dtype)), view.size() == 1, {}});
     coalesce(operands);
-    const bool only_floats = std::ranges::all_of(operands, [](const View& view) { return view.dtype == DType::f32; });
+    const bool only_floats = std::ranges::all_of(operands, lies_as_lanes, &View::dtype);
     tile_floats_ = program.size() == 1 && only_floats ? out.size() : kTileFloats;
     name = "elementwise";
     rows = out.rows();
@@ -44,7 +52,14 @@ class ChainTask final : public Task {
  private:
   struct Operand {
     DType dtype;
+    int64_t width;
+    bool is_scalar;
     Sizes strides;
+
+    int64_t pitch() const { return strides.end()[-2]; }
+    std::byte* at(std::byte* data, int64_t place, const Sizes& sizes) const {
+      return is_scalar ? data : data + offset_at(place, sizes, strides) * width;
+    }
   };
 
   /// Merges the axes along which every operand runs on evenly, and leaves at least two.
@@ -85,49 +100,43 @@ class ChainTask final : public Task {
   void run_tile(const Frame& frame, int64_t first, int64_t lines, int64_t length) const {
     auto* spare = reinterpret_cast<float*>(frame.scratch);
     const auto take_tile = [&] { return std::exchange(spare, spare + kTileFloats); };
-    const auto line_at = [&](size_t i, int64_t line) {
-      const Operand& operand = operands_[i];
-      const int64_t offset = offset_at(first, sizes_, operand.strides) + line * operand.strides.end()[-2];
-      return frame.operands[i] + offset * static_cast<int64_t>(size_of(operand.dtype));
-    };
     std::array<simd::Source, Chain::kMostInputs + Chain::kMostLinks> values;
     size_t count = 0;
     for (; count + 1 < operands_.size(); ++count) {
       const Operand& input = operands_[count];
+      const std::byte* data = input.at(frame.operands[count], first, sizes_);
       const bool repeats = input.strides.back() == 0;
-      values[count] = {reinterpret_cast<const float*>(line_at(count, 0)), input.strides.end()[-2], repeats};
-      if (input.dtype == DType::f32) continue;
+      values[count] = {reinterpret_cast<const float*>(data), input.pitch(), repeats};
+      if (lies_as_lanes(input.dtype)) continue;
       float* tile = take_tile();
-      values[count] = {tile, repeats ? 1 : length, repeats};
-      for (int64_t line = 0; line < lines; ++line) {
-        simd::to_floats(input.dtype, line_at(count, line), tile + line * values[count].pitch, values[count].pitch);
+      const int64_t width = repeats ? 1 : length;
+      values[count] = {tile, input.pitch() == 0 ? 0 : width, repeats};
+      for (int64_t line = 0; line < (input.pitch() == 0 ? 1 : lines); ++line, data += input.pitch() * input.width) {
+        simd::to_lanes(input.dtype, data, tile + line * width, width);
       }
     }
-    const size_t output = count;
-    const DType dtype = operands_[output].dtype;
-    simd::Block block{};
-    for (const Instruction& instruction : program_) {
-      const bool is_last = &instruction == &program_.back();
-      if (!instruction.operation && !is_last) {
-        values[count++] = values[instruction.operands[0]];
+    const Operand& output = operands_[count];
+    std::byte* out = output.at(frame.operands[count], first, sizes_);
+    for (const Chain::Link& link : program_) {
+      const bool is_last = &link == &program_.back();
+      std::array<simd::Source, 3> sources;
+      for (size_t i = 0; i < link.operands.size(); ++i) sources[i] = values[link.operands[i]];
+      if (!sources[0].repeats && is_idle(link, is_last)) {
+        values[count++] = sources[0];
         continue;
       }
-      block = is_last && dtype == DType::f32 ? simd::Block{reinterpret_cast<float*>(line_at(output, 0)),
-                                                           operands_[output].strides.end()[-2], lines, length}
-                                             : simd::Block{take_tile(), length, lines, length};
-      std::array<simd::Source, 3> sources;
-      for (size_t i = 0; i < instruction.operands.size(); ++i) sources[i] = values[instruction.operands[i]];
-      simd::apply(instruction.operation.value_or(kIdentity), block, sources.data());
+      const simd::Block block = is_last && lies_as_lanes(output.dtype)
+                                    ? simd::Block{reinterpret_cast<float*>(out), output.pitch(), lines, length}
+                                    : simd::Block{take_tile(), length, lines, length};
+      simd::apply(link.operation, block, sources.data());
       values[count++] = {block.data, block.pitch};
     }
-    for (int64_t line = 0; line < lines && dtype != DType::f32; ++line) {
-      simd::from_floats(dtype, block.data + line * length, line_at(output, line), length);
+    for (int64_t line = 0; line < lines && !lies_as_lanes(output.dtype); ++line, out += output.pitch() * output.width) {
+      simd::from_lanes(output.dtype, values[count - 1].data + line * values[count - 1].pitch, out, length);
     }
   }
 
-  static constexpr Activation kIdentity = {Activation::Kind::clamp, -HUGE_VAL, HUGE_VAL};
-
-  std::span<const Instruction> program_;
+  std::span<const Chain::Link> program_;
   std::vector<Operand> operands_;
   Sizes sizes_;
   int64_t tile_floats_;
@@ -135,13 +144,7 @@ class ChainTask final : public Task {
 
 class ChainKernel final : public Kernel {
  public:
-  explicit ChainKernel(const Chain& chain, size_t inputs) : output_(inputs) {
-    for (const Chain::Link& link : chain.links) {
-      program_.push_back({operation_of(link.op), link.operands});
-      const auto* cast = link.op.as<Cast>();
-      if (cast != nullptr && cast->to == DType::boolean) program_.back().operation = *cast;
-    }
-  }
+  ChainKernel(const Chain& chain, size_t inputs) : chain_(chain), output_(inputs) {}
 
   bool accepts(size_t operand, const View& view) const override {
     for (size_t axis = view.shape.size(); axis-- > 0;) {
@@ -153,12 +156,12 @@ class ChainKernel final : public Kernel {
   }
 
   std::unique_ptr<Task> bind(std::span<const View> operands, Bindings& /*sizes*/) const override {
-    return std::make_unique<ChainTask>(program_, operands);
+    return std::make_unique<ChainTask>(chain_.links, operands);
   }
 
  private:
+  const Chain& chain_;
   size_t output_;
-  std::vector<Instruction> program_;
 };
 
 }  // namespace

@@ -29,6 +29,11 @@ std::string Linear::attributes() const {
                      activation ? ", " + label(*activation) : "");
 }
 
+Value IntegerLinear::lower(Builder& b, const Values& in) const {
+  const Value sums = form.lower(b, {cast(in[0], DType::i32) - in[3], in[1], in[2]});
+  return requantize ? b.add(*requantize, {sums}) : sums;
+}
+
 Value Chain::lower(Builder& b, const Values& in) const {
   Values values = in;
   for (const Link& link : links) {
@@ -45,12 +50,28 @@ std::string Chain::attributes() const {
   return text;
 }
 
-std::optional<simd::Operation> operation_of(const Op& op) {
+std::optional<simd::Operation> operation_of(const Op& op, DType input) {
+  const auto* unary = op.as<Unary>();
+  const auto* binary = op.as<Binary>();
   std::optional<simd::Operation> operation;
-  if (const auto* unary = op.as<Unary>()) operation = *unary;
-  if (const auto* binary = op.as<Binary>()) operation = *binary;
-  if (const auto* activation = op.as<Activation>()) operation = *activation;
-  if (op.as<Select>()) operation = Select{};
+  if (input == DType::f32) {
+    if (unary != nullptr) operation = *unary;
+    if (binary != nullptr) operation = *binary;
+    if (const auto* activation = op.as<Activation>()) operation = *activation;
+    if (const auto* quantize = op.as<Quantize>()) operation = *quantize;
+  } else if (input == DType::boolean) {  // Arithmetic on them would leave other numbers than 0 and 1.
+    if (unary != nullptr && unary->kind == Unary::Kind::bit_not) operation = *unary;
+    if (binary != nullptr && binary->kind >= Binary::Kind::min) operation = *binary;
+    if (op.as<Select>()) operation = Select{};
+  } else if (is_integer(input) && bits_of(input) <= 32) {
+    if (binary != nullptr && (input == DType::i32 || binary->kind >= Binary::Kind::min))
+      operation = simd::OnIntegers{binary->kind};
+    if (const auto* dequantize = op.as<Dequantize>()) operation = *dequantize;
+    if (const auto* requantize = op.as<Requantize>(); requantize != nullptr && requantize->factors.size() == 1) {
+      if (auto rescaling = simd::Rescaling::of(*requantize, 1)) operation = std::move(*rescaling);
+    }
+  }
+  if (const auto* cast = op.as<Cast>()) operation = simd::Conversion{input, cast->to};
   const std::array<simd::Source, 3> nothing = {};
   return operation && simd::apply(*operation, {}, nothing.data()) ? operation : std::nullopt;
 }

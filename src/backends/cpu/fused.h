@@ -37,14 +37,28 @@ struct Linear {
   std::string attributes() const;
 };
 
+/// `Linear` for 8-bit integers. The inputs are x, int32 weights that span at most 256 values for each output, an int32
+/// bias, and the zero point of x as an int32 scalar. The result is the int32 sums, unless they are requantised.
+struct IntegerLinear {
+  static constexpr std::string_view name = "integer_linear";
+  Linear form;  ///< Its type, method, window and groups.
+  std::optional<Requantize> requantize = std::nullopt;
+
+  Type infer(Builder&, const Values&) const { return form.type.with(requantize ? requantize->to : DType::i32); }
+  Value lower(Builder& b, const Values& in) const;
+  static Dim work(const Node& node) { return Linear::work(node); }
+  std::string attributes() const { return form.attributes(); }
+};
+
 /// A chain of elementwise operators that runs as one pass over memory.
 struct Chain {
   struct Link {
     Op op;
+    simd::Operation operation;
     std::vector<size_t> operands;  ///< The node's inputs come first, then the result of each link.
   };
   static constexpr std::string_view name = "chain";
-  static constexpr size_t kMostInputs = 8;
+  static constexpr size_t kMostInputs = 12;
   static constexpr size_t kMostLinks = 16;
   Type type;
   std::vector<Link> links;
@@ -55,7 +69,7 @@ struct Chain {
   std::string attributes() const;
 };
 
-/// The vectorised form of an operator on floats and booleans, if it has one.
-std::optional<simd::Operation> operation_of(const Op& op);
+/// The vectorised form of an elementwise operator whose first input has this type, if it has one.
+std::optional<simd::Operation> operation_of(const Op& op, DType input = DType::f32);
 
 }  // namespace ferrule::cpu

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/backend.h"
+#include "backends/cpu/fused.h"
 #include "rewrite/pattern.h"
 
 namespace ferrule::cpu {
@@ -8,8 +9,23 @@ namespace ferrule::cpu {
 /// Puts operators into the forms that the kernels take.
 Rules shaping_rules();
 
+/// The `Linear` form of a convolution or a matmul with constant weights, with x and the weights as it takes them. The
+/// input stands in for the node's own. There is none for a batch of weights.
+struct Product {
+  Linear op;
+  Value x;
+  Value weights;
+};
+std::optional<Product> as_product(Value result, Value input, bool may_use_winograd);
+
 /// Makes `Linear` nodes, and fuses what follows into them.
 Rules linear_rules(Precision precision);
+
+/// Makes `IntegerLinear` nodes from the lowerings of quantised operators.
+Rules integer_rules();
+
+/// What a node would run as in a `Chain`, if it can be in one.
+std::optional<simd::Operation> link_operation(const Node& node);
 
 /// An elementwise node as a `Chain` that has taken in the chains that only it reads, or no value if it cannot be one.
 Value chained(Builder& b, const Node& node);

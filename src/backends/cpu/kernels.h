@@ -25,6 +25,7 @@ inline double pass_cycles(int64_t count) { return 6 * multiply_cycles(static_cas
 
 /// Each gives the kernel for a node, or null if it has none for that operator and those types.
 std::unique_ptr<Kernel> linear_kernel(const Node& node, WeightStore& store);
+std::unique_ptr<Kernel> integer_linear_kernel(const Node& node, WeightStore& store);
 std::unique_ptr<Kernel> elementwise_kernel(const Node& node);
 std::unique_ptr<Kernel> pool_kernel(const Node& node);
 std::unique_ptr<Kernel> product_kernel(const Node& node, simd::Arithmetic arithmetic);

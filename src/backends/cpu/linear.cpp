@@ -1,6 +1,5 @@
 // The tasks for each method of a `Linear` node.
 #include <algorithm>
-#include <array>
 
 #include "backends/cpu/matrix.h"
 #include "backends/cpu/window_task.h"
@@ -67,58 +66,28 @@ class PointwiseTask final : public RowTask {
   LeftSide left_;
 };
 
-/// Sums over the filter's taps as runs of the input. Unless the input is dense and needs no padding, a few lines at a
-/// time are first staged in scratch, which is also where a channels-first picture is turned.
-class DirectTask final : public WindowTask {
+class DirectTask final : public TapTask {
  public:
   DirectTask(const Layer& layer, std::span<const View> operands, Bindings& sizes)
-      : WindowTask(layer.op.window, operands, sizes, false), layer_(layer, operands, *this) {
-    const bool is_rounded = layer.weights.is_rounded();
-    name = is_rounded ? "conv int16" : "conv";
-    if (layer.weights.groups > 1) column_grain = layer.weights.outputs;
-    is_padded_ = std::ranges::any_of(
-        axes_, [](const simd::Axis& axis) { return axis.before > 0 || axis.span(axis.output) > axis.input; });
-    is_staged_ = is_padded_ || !operands[0].is_dense();
-
-    Sizes extents;
-    for (const simd::Axis& axis : axes_) extents.push_back(is_staged_ ? axis.span(axis.output) : axis.input);
-    extents.push_back(in_channels_);
-    product(extents);  // Fails if the padding is too large to count.
-    strides_ = dense_strides(extents);
-    // Large weights are read once for all the lines that are done together, so then those are more.
-    const int64_t budget = std::max(cache_bytes() / 16, std::min(weight_bytes, 4 * cache_bytes()));
-    const int64_t line_bytes = std::max(strides_[0] * axes_[0].stride * kFloat, out_line_ * 32);
-    lines_at_once_ = std::min(ceil_div(budget, line_bytes), axes_[0].output);
-    const int64_t floats = checked_mul(axes_[0].span(lines_at_once_), strides_[0]);
-    rounded_at_ = is_staged_ ? floats : 0;
-    scratch_bytes = checked_mul(rounded_at_ + (is_rounded ? floats : 0), kFloat);
-    if (is_rounded) extents.back() = simd::rounded_length(in_channels_);
-    const Sizes read_strides = dense_strides(extents);
-
-    Sizes places, place_strides, taps, tap_strides;  // NOLINT(readability-isolate-declaration)
-    for (size_t i = 0; i < axes_.size(); ++i) {
-      places.push_back(i == 0 ? lines_at_once_ : axes_[i].output);
-      place_strides.push_back(axes_[i].stride * read_strides[i]);
-      taps.push_back(axes_[i].kernel);
-      tap_strides.push_back(axes_[i].dilation * read_strides[i]);
-    }
-    row_starts_ = offsets(places, place_strides);
-    for_each_offset(taps, tap_strides,
-                    [&](int64_t offset) { add_runs(runs_, offset, layer.weights.inputs, layer.weights.arithmetic); });
+      : TapTask(layer.op.window, operands, sizes, false), layer_(layer, operands, *this) {
+    const PackedWeights& weights = layer.weights;
+    name = weights.is_rounded() ? "conv int16" : "conv";
+    if (weights.groups > 1) column_grain = weights.outputs;
+    const int64_t pixel_words = weights.is_rounded() ? simd::rounded_length(in_channels_) : in_channels_;
+    arrange(operands[0], 1, in_channels_ * kFloat, pixel_words);
+    scratch_bytes = staged_bytes_ + (weights.is_rounded() ? staged_pixels(lines_at_once_) * pixel_words * kFloat : 0);
+    for (const int64_t offset : tap_offsets()) add_runs(runs_, offset, weights.inputs, weights.arithmetic);
   }
 
  private:
-  void run_lines(const Frame& frame, const float* in, int64_t first_pixel, Range lines, Range channels) const override {
+  void run_lines(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
+                 Range channels) const override {
     const PackedWeights& weights = layer_.weights;
-    const int64_t step = ceil_div(lines.size(), ceil_div(lines.size(), lines_at_once_));
-    for (int64_t line = lines.begin; line < lines.end; line += step) {
-      const int64_t count = std::min(step, lines.end - line);
-      auto* scratch = reinterpret_cast<float*>(frame.scratch);
-      const float* a = is_staged_ ? stage(in, line, count, scratch) : in + axes_[0].start(line) * strides_[0];
+    for_each_batch(lines, [&](int64_t line, int64_t count) {
+      const auto* a = reinterpret_cast<const float*>(stage(in, line, count, std::byte{0}, frame.scratch));
       if (weights.is_rounded()) {
-        simd::round_rows({a, in_channels_}, axes_[0].span(count) * strides_[0] / in_channels_, in_channels_,
-                         scratch + rounded_at_);
-        a = scratch + rounded_at_;
+        auto* rounded = reinterpret_cast<float*>(frame.scratch + staged_bytes_);
+        simd::round_rows({std::exchange(a, rounded), in_channels_}, staged_pixels(count), in_channels_, rounded);
       }
       const int64_t pixel = first_pixel + line * out_line_;
       float* out = frame.at(frame.operands.size() - 1) + pixel * out_pitch_;
@@ -128,32 +97,10 @@ class DirectTask final : public WindowTask {
                         layer_.epilogue(frame, pixel, group), weights.arithmetic},
                        outputs);
       });
-    }
-  }
-
-  const float* stage(const float* in, int64_t line, int64_t count, float* staged) const {
-    if (is_padded_) std::fill_n(staged, axes_[0].span(count) * strides_[0], 0.0F);
-    std::array<int64_t, kMaxRank> sizes = {};
-    float* to = staged;
-    for (size_t i = 0; i < axes_.size(); ++i) {
-      const int64_t start = axes_[i].start(i == 0 ? line : 0);
-      const int64_t first = std::max<int64_t>(start, 0);
-      sizes[i] = std::min(start + axes_[i].span(i == 0 ? count : axes_[i].output), axes_[i].input) - first;
-      in += first * in_strides_[i];
-      to += (first - start) * strides_[i];
-    }
-    sizes[axes_.size()] = in_channels_;
-    copy_box(kFloat, std::span(sizes).first(strides_.size()), in, in_strides_, to, strides_);
-    return staged;
+    });
   }
 
   BoundLayer layer_;
-  bool is_padded_;
-  bool is_staged_;
-  Sizes strides_;  ///< Of the staged lines, or else of the input.
-  int64_t rounded_at_;
-  int64_t lines_at_once_;
-  Sizes row_starts_;
   std::vector<simd::Run> runs_;
 };
 
@@ -181,7 +128,8 @@ class SweepTask final : public WindowTask {
   }
 
  private:
-  void run_lines(const Frame& frame, const float* in, int64_t first_pixel, Range lines, Range channels) const override {
+  void run_lines(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
+                 Range channels) const override {
     simd::Sweep work = sweep(frame, in, first_pixel, lines, channels);
     work.weights = layer_.weights.panels();
     work.epilogue = layer_.epilogue(frame, first_pixel);
@@ -218,7 +166,7 @@ class LinearKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> linear_kernel(const Node& node, WeightStore& store) {
-  return std::make_unique<LinearKernel>(*node.op.as<Linear>(), store.pack(node));
+  return std::make_unique<LinearKernel>(*node.op.as<Linear>(), pack_weights(node, store));
 }
 
 }  // namespace ferrule::cpu

@@ -16,8 +16,6 @@ bool is_packable(Value weights) {
   return weights.node->is_constant && weights.dtype() == DType::f32 && product(weights.shape()) != 0;
 }
 
-Value zero_bias(Value weights) { return full(weights.builder(), DType::f32, {weights.dim(0)}, 0); }
-
 /// Compares estimates in cycles for one picture, which is taken to be of a middling size if that is open.
 bool winograd_wins(Value weights, Value result) {
   const auto size = [&](int axis) {
@@ -33,13 +31,13 @@ bool winograd_wins(Value weights, Value result) {
   return 2 * winograd < size(1) * size(2) * 9 * pairs;
 }
 
-Linear::Method method_for(const Conv& op, Value weights, Value result) {
+Linear::Method method_for(const Conv& op, Value weights, Value result, bool may_use_winograd) {
   using enum Linear::Method;
   const Window& window = op.window;
   if (op.groups > 1) return weights.dim(1) == 1 && window.rank() <= 2 ? depthwise : direct;
   if (window == Window::of(Sizes(window.rank(), 1), true)) return pointwise;
   const bool suits = window.kernel == Sizes{3, 3} && window.strides == Sizes{1, 1} && window.dilations == Sizes{1, 1};
-  return suits && winograd_wins(weights, result) ? winograd : direct;
+  return may_use_winograd && suits && winograd_wins(weights, result) ? winograd : direct;
 }
 
 /// Very few outputs would leave most lanes of a tile idle. Short sums gain too little from int16 to pay for the
@@ -66,31 +64,15 @@ void choose_arithmetic(Linear& op, Value weights, Precision precision) {
     op.method = Linear::Method::direct;
 }
 
-Value from_conv(Value convolution, Precision precision) {
-  const Conv& op = *convolution.as<Conv>();
-  Values in = convolution.node->inputs;
-  if (in.size() < 3) in.push_back(zero_bias(in[1]));
-  if (!in[2].node->is_constant) return {};
-  Linear linear{convolution.type(), method_for(op, in[1], convolution), op.window, op.groups};
-  if (linear.method == Linear::Method::depthwise && in[1].dim(0) != op.groups) {
-    // Each input channel feeds several outputs, so it is repeated.
-    Shape repeated = in[0].shape();
-    repeated.push_back(floor_div(in[1].dim(0), op.groups));
-    in[0] = flatten(broadcast_to(unsqueeze(in[0], {-1}), repeated), in[0].rank() - 1, in[0].rank() + 1);
-    linear.groups = in[1].dim(0).value();
-  }
-  choose_arithmetic(linear, in[1], precision);
-  return convolution.builder().add(linear, in);
-}
-
-Value from_matmul(Value result, Precision precision) {
-  Value weights = result.operand(1);
-  if (product(weights.shape()) != weights.dim(-2) * weights.dim(-1)) return {};
-  weights = transpose_matrices(reshape(weights, {weights.dim(-2), weights.dim(-1)}));
-  const Value x = with_rank(result.operand(0), result.rank());
-  Linear linear{result.type()};
-  choose_arithmetic(linear, weights, precision);
-  return result.builder().add(linear, {x, weights, zero_bias(weights)});
+Value to_linear(Value result, Precision precision) {
+  const Values& in = result.node->inputs;
+  std::optional<Product> product = as_product(result, in[0], true);
+  if (!product) return {};
+  choose_arithmetic(product->op, product->weights, precision);
+  const bool has_bias = in.size() > 2 && in[2].node->is_constant;
+  const Value bias = has_bias ? in[2] : full(result.builder(), DType::f32, {product->weights.dim(0)}, 0);
+  const Value sums = result.builder().add(product->op, {product->x, product->weights, bias});
+  return in.size() > 2 && !has_bias ? sums + in[2] : sums;
 }
 
 /// A `Linear` node that is being extended, perhaps seen through a reshape.
@@ -124,6 +106,25 @@ bool prefers_other(Value linear, Value other) {
 
 }  // namespace
 
+std::optional<Product> as_product(Value result, Value input, bool may_use_winograd) {
+  const Value weights = result.operand(1);
+  const auto* op = result.as<Conv>();
+  if (op == nullptr) {
+    if (product(weights.shape()) != weights.dim(-2) * weights.dim(-1)) return std::nullopt;
+    return Product{Linear{result.type()}, with_rank(input, result.rank()),
+                   transpose_matrices(reshape(weights, {weights.dim(-2), weights.dim(-1)}))};
+  }
+  Linear linear{result.type(), method_for(*op, weights, result, may_use_winograd), op->window, op->groups};
+  if (linear.method == Linear::Method::depthwise && weights.dim(0) != op->groups) {
+    // Each input channel feeds several outputs, so it is repeated.
+    Shape repeated = input.shape();
+    repeated.push_back(floor_div(weights.dim(0), op->groups));
+    input = flatten(broadcast_to(unsqueeze(input, {-1}), repeated), input.rank() - 1, input.rank() + 1);
+    linear.groups = weights.dim(0).value();
+  }
+  return Product{std::move(linear), input, weights};
+}
+
 Rules linear_rules(Precision precision) {
   using namespace patterns;
   const Pattern weights(is_packable, {});
@@ -135,13 +136,14 @@ Rules linear_rules(Precision precision) {
   const Pattern residual;
   const Pattern activated(
       [](Value value) {
-        return value.dtype() == DType::f32 && value.node->inputs.size() == 1 && operation_of(value.node->op);
+        return value.dtype() == DType::f32 && (value.as<Unary>() || value.as<Activation>()) &&
+               operation_of(value.node->op);
       },
       {sums});
 
   return {
-      {"conv-to-linear", convolution, [=](const Match& m) { return from_conv(m[convolution], precision); }},
-      {"matmul-to-linear", multiplied, [=](const Match& m) { return from_matmul(m[multiplied], precision); }},
+      {"conv-to-linear", convolution, [=](const Match& m) { return to_linear(m[convolution], precision); }},
+      {"matmul-to-linear", multiplied, [=](const Match& m) { return to_linear(m[multiplied], precision); }},
       {"scale-into-linear", sums * c,
        [=](const Match& m) {
          Extension e(m[linear], m[sums]);

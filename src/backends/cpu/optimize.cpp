@@ -1,10 +1,15 @@
+#include <algorithm>
+
 #include "backends/cpu/backend.h"
 #include "backends/cpu/fused.h"
 #include "backends/cpu/fusion.h"
 #include "ir/rewriter.h"
 #include "ops/attention.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/pool.h"
 #include "ops/softmax.h"
 #include "rewrite/layout.h"
 #include "rewrite/rules.h"
@@ -16,10 +21,34 @@ bool is_named_movement(const Op& op) {
   return op.as<Transpose>() || op.as<Slice>() || op.as<Concat>() || op.as<Broadcast>() || op.as<Pad>();
 }
 
+/// The operators whose kernels take float32, apart from the elementwise ones.
+bool has_float_kernel(const Op& op) {
+  return op.as<Softmax>() || op.as<LayerNorm>() || op.as<Attention>() || op.as<Conv>() || op.as<MatMul>() ||
+         op.as<Pool>() || op.as<Reduce>();
+}
+
+bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
+
 bool stays_whole(const Node& node) {
-  const Op& op = node.op;
-  const bool has_kernel = op.as<Activation>() || op.as<Softmax>() || op.as<LayerNorm>() || op.as<Attention>();
-  return node.is_constant || is_named_movement(op) || (has_kernel && node.type().dtype == DType::f32);
+  if (node.is_constant || is_named_movement(node.op) || link_operation(node)) return true;
+  return has_float_kernel(node.op) && node.type().dtype == DType::f32;
+}
+
+/// Brings a node closer to the kernels, or returns no values if it is already there.
+Values prepare(Builder& b, Node& node) {
+  if (node.is_constant) return {};
+  Values inputs = node.inputs;
+  // Half precision is computed in float32 and rounded once, as the reference does.
+  if (!inputs.empty() && is_half(inputs[0].dtype()) && !node.op.as<Cast>() && !node.op.as<Quantize>() &&
+      (has_float_kernel(node.op) || operation_of(node.op))) {
+    std::ranges::transform(inputs, inputs.begin(), promoted);
+    return {cast(b.add(node.op, inputs), node.type().dtype)};
+  }
+  if ((node.op.as<Quantize>() || node.op.as<Dequantize>()) && inputs.size() == 2) {
+    inputs.push_back(full(b, node.op.as<Quantize>() ? node.type().dtype : inputs[0].dtype(), inputs[1].shape(), 0));
+    return b.add_node(node.op, inputs);
+  }
+  return node.op->is_primitive || stays_whole(node) ? Values() : node.op->lower(b, inputs);
 }
 
 }  // namespace
@@ -27,9 +56,13 @@ bool stays_whole(const Node& node) {
 Graph optimize(const Graph& graph, Precision precision) {
   static const Rules before_layout = join({portable_rules(), attention_rules()});
   // Once the channels are last, a norm over them is a layer norm.
-  const Rules after_layout = join({normalization_rules(), shaping_rules(), linear_rules(precision)});
+  const Rules after_layout = join({normalization_rules(), linear_rules(precision), integer_rules(), shaping_rules()});
 
-  Graph result = lower(graph, stays_whole);
+  const bool has_floats_only = all_nodes(graph, [](const Node& node) { return !node.op.as<Dequantize>(); });
+  Graph result = has_floats_only ? rewrite(graph, prepare) : rewrite(apply_rules(graph, quantization_rules()), prepare);
+  // A lowering may use other composites.
+  while (!all_nodes(result, [](const Node& node) { return node.op->is_primitive || stays_whole(node); }))
+    result = rewrite(result, prepare);
   result = apply_rules(result, before_layout);
   result = with_layout(result, true);
   result = apply_rules(result, after_layout);

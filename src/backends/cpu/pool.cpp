@@ -35,7 +35,8 @@ class PoolTask final : public WindowTask {
   }
 
  private:
-  void run_lines(const Frame& frame, const float* in, int64_t first_pixel, Range lines, Range channels) const override {
+  void run_lines(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
+                 Range channels) const override {
     simd::Sweep work = sweep(frame, in, first_pixel, lines, channels);
     work.weights = factors_.data();
     if (is_max_ && has_empty_window_) work.epilogue.low = std::numeric_limits<float>::lowest();

@@ -1,8 +1,12 @@
+#include <algorithm>
 #include <cmath>
 
 #include "backends/cpu/fusion.h"
+#include "ops/conv.h"
 #include "ops/gather.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/patches.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
 
@@ -44,6 +48,52 @@ Value gather_as_slice(Value gathered, int64_t index) {
   return reshape(narrow(x, axis, checked_index(index, x.dim(axis).value()), 1), gathered.shape());
 }
 
+/// Floats hold the integers of a pool over narrow ones exactly, sums included.
+Value pool_as_floats(Value pooled) {
+  const Pool& op = *pooled.as<Pool>();
+  const Value x = pooled.operand(0).as<Cast>() ? pooled.operand(0).operand(0) : pooled.operand(0);
+  if (!is_integer(pooled.dtype()) || !is_integer(x.dtype()) ||
+      bits_of(x.dtype()) > std::min(16, bits_of(pooled.dtype())))
+    return {};
+  if (x != pooled.operand(0) && pooled.dtype() != DType::i32) return {};
+  const bool sums_fit = op.kind == Pool::Kind::sum && product(op.window.kernel) <= 1 << (24 - bits_of(x.dtype()));
+  if (op.kind != Pool::Kind::max && !sums_fit) return {};
+  const Value y = pool(cast(x, DType::f32), op);
+  return cast(sums_fit ? y : maximum(y, lowest_of(pooled.dtype())), pooled.dtype());
+}
+
+/// A window over three axes is one over the last two and then one over the first.
+Value pool_in_two_steps(Value pooled) {
+  const Pool& op = *pooled.as<Pool>();
+  if (op.window.rank() != 3 || pooled.dtype() != DType::f32) return {};
+  const auto step = [&](Value x, const Axes& axes) {
+    const Window& w = op.window;
+    const Window window{permute(w.kernel, axes), permute(w.strides, axes), permute(w.dilations, axes),
+                        permute(w.before, axes), permute(w.after, axes),   true};
+    return pool(x, {op.kind, window, op.overhang.empty() ? Shape() : permute(op.overhang, axes)});
+  };
+  const Value x = pooled.operand(0);
+  const Value planes = step(flatten(x, 0, 2), {1, 2});
+  return reshape(step(reshape(planes, {x.dim(0), x.dim(1), product(std::span(planes.shape()).subspan(1))}), {0}),
+                 pooled.shape());
+}
+
+/// Weights that only the run knows cannot be packed ahead, so the patches are laid out for a matmul.
+Value conv_as_matmul(Value convolution) {
+  const Conv& op = *convolution.as<Conv>();
+  const Values& in = convolution.node->inputs;
+  const int64_t taps = product(op.window.kernel);
+  if (convolution.dtype() != DType::f32 || taps > 1024) return {};
+  const Dim places = product(std::span(convolution.shape()).first(convolution.rank() - 1));
+  const Dim outputs = floor_div(in[1].dim(0), op.groups);
+  const Value patches =
+      transpose(reshape(unfold(in[0], op.window), {places, taps, op.groups, in[1].dim(1)}), {2, 0, 1, 3});
+  const Value filters = transpose(reshape(in[1], {op.groups, outputs, in[1].dim(1), taps}), {0, 3, 2, 1});
+  const Value sums =
+      reshape(move_axis(matmul(flatten(patches, 2, 4), flatten(filters, 1, 3)), 0, 1), convolution.shape());
+  return in.size() > 2 ? sums + in[2] : sums;
+}
+
 }  // namespace
 
 Rules shaping_rules() {
@@ -52,6 +102,8 @@ Rules shaping_rules() {
   const Pattern k = any_scalar();
   const Pattern reduced = made_by<Reduce>({});
   const Pattern normalized = made_by<Softmax>({});
+  const Pattern pooled = made_by<Pool>({});
+  const Pattern convolution = made_by<Conv>({});
   const Pattern gathered = made_by<Gather>({Pattern(), k});
   const auto power_of = [&](double exponent) { return apply(Binary::Kind::pow, x, exponent); };
 
@@ -62,6 +114,9 @@ Rules shaping_rules() {
        [=](const Match& m) {
          return std::abs(m.number(k)) < Dim::kLimit ? gather_as_slice(m[gathered], std::llround(m.number(k))) : Value();
        }},
+      {"pool-as-floats", pooled, [=](const Match& m) { return pool_as_floats(m[pooled]); }},
+      {"pool-in-two-steps", pooled, [=](const Match& m) { return pool_in_two_steps(m[pooled]); }},
+      {"conv-as-matmul", convolution, [=](const Match& m) { return conv_as_matmul(m[convolution]); }},
       {"square", power_of(2), [=](const Match& m) { return m[x] * m[x]; }},
       {"cube", power_of(3), [=](const Match& m) { return m[x] * m[x] * m[x]; }},
       {"square-root", power_of(0.5), [=](const Match& m) { return sqrt(m[x]); }},

@@ -1,8 +1,5 @@
 #include "backends/cpu/weights.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 #include <array>
 
@@ -11,9 +8,6 @@
 #include "core/elements.h"
 #include "core/memory.h"
 #include "ir/interpreter.h"
-#include "ir/rewriter.h"
-#include "ops/movement.h"
-#include "plan/layout.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -27,19 +21,6 @@ struct Stored {
   Sizes strides;               ///< Of [outputs, inputs, taps].
   std::vector<double> scales;  ///< For each output, if any.
 };
-
-std::pair<Tensor, plan::Layout> locate(Value value) {
-  if (value.as<Reshape>()) return locate(value.operand(0));
-  if (const auto* op = value.as<Transpose>()) {
-    auto [tensor, inner] = locate(value.operand(0));
-    const Sizes strides = permute(dense_strides(to_sizes(value.operand(0).shape())), op->permutation);
-    if (auto layout = compose(inner, {0, to_sizes(value.shape()), strides}))
-      return {std::move(tensor), std::move(*layout)};
-  }
-  Tensor tensor = evaluate(value);
-  const int64_t count = tensor.size();
-  return {std::move(tensor), plan::Layout::dense(count)};
-}
 
 Stored read_weights(Value weights) {
   const Sizes shape = {weights.dim(0).value(), weights.dim(1).value(),
@@ -59,13 +40,6 @@ Stored read_weights(Value weights) {
   stored.tensor = strides ? tensor : evaluate(weights);
   stored.strides = strides.value_or(dense_strides(shape));
   return stored;
-}
-
-PackedWeights describe(const Node& node) {
-  const Linear& op = *node.op.as<Linear>();
-  const Sizes shape = to_sizes(node.inputs[1].shape());
-  const int64_t groups = op.method == Linear::Method::depthwise ? 1 : op.groups;
-  return {op.method, op.arithmetic, nullptr, groups, shape[0] / groups, shape[1], product(std::span(shape).subspan(2))};
 }
 
 /// Copies some outputs' weights for some inputs to a panel, with the given steps between its inputs and its taps.
@@ -148,21 +122,6 @@ void fill(const Stored& stored, const PackedWeights& packed, float* data, Thread
     }
     release(source, bytes / length * cut.size());
   });
-  release(stored.tensor.data(), bytes);
-}
-
-std::pair<uint64_t, uint64_t> fingerprint(const Stored& stored, const Tensor& bias, const PackedWeights& packed) {
-  XXH3_state_t state;
-  XXH3_128bits_reset(&state);
-  const auto add = [&](const auto& list) { XXH3_128bits_update(&state, list.data(), list.size() * sizeof list[0]); };
-  add(std::array{packed.groups, packed.outputs, packed.inputs, packed.taps, static_cast<int64_t>(packed.method),
-                 static_cast<int64_t>(packed.arithmetic)});
-  add(stored.strides);
-  add(stored.scales);
-  add(bias.elements<float>());
-  add(stored.tensor.elements<float>());
-  const XXH128_hash_t hash = XXH3_128bits_digest(&state);
-  return {hash.low64, hash.high64};
 }
 
 }  // namespace
@@ -182,40 +141,33 @@ int64_t PackedWeights::padded(int64_t columns) const {
   return arithmetic == simd::Arithmetic::float32_dots ? columns : round_up(columns, simd::geometry().lanes);
 }
 
-void WeightStore::begin(const Graph& graph, bool share) {
-  share_ = share;
-  std::erase_if(by_content_, [](const auto& entry) { return entry.second.expired(); });
-  block_ = nullptr;
-  used_ = expected_ = 0;
-  all_nodes(graph, [&](const Node& node) {
-    if (node.op.as<Linear>()) expected_ = checked_add(expected_, static_cast<int64_t>(aligned(describe(node).bytes())));
-    return true;
-  });
+PackedWeights describe_weights(const Node& linear) {
+  const Linear& op = *linear.op.as<Linear>();
+  const Sizes shape = to_sizes(linear.inputs[1].shape());
+  const int64_t groups = op.method == Linear::Method::depthwise ? 1 : op.groups;
+  return {op.method, op.arithmetic, nullptr, groups, shape[0] / groups, shape[1], product(std::span(shape).subspan(2))};
 }
 
-std::shared_ptr<float> WeightStore::take(int64_t bytes) {
-  if (!block_) block_ = allocate_pages(expected_);
-  return {block_, reinterpret_cast<float*>(block_.get() + std::exchange(used_, used_ + aligned(bytes)))};
-}
-
-PackedWeights WeightStore::pack(const Node& linear) {
-  PackedWeights packed = describe(linear);
+PackedWeights pack_weights(const Node& linear, WeightStore& store) {
+  PackedWeights packed = describe_weights(linear);
   const Stored stored = read_weights(linear.inputs[1]);
   const Tensor bias = evaluate(linear.inputs[2]);
-
-  std::weak_ptr<const float>* shared = share_ ? &by_content_[fingerprint(stored, bias, packed)] : nullptr;
-  if (shared != nullptr) packed.data = shared->lock();
-  if (packed.data) {
-    if (!block_) expected_ -= static_cast<int64_t>(aligned(packed.bytes()));
-    release(stored.tensor.data(), stored.tensor.bytes());
-    return packed;
-  }
-  const std::shared_ptr<float> data = take(packed.bytes());
-  copy_box(kFloat, std::array{packed.groups, packed.outputs}, bias.data(), std::array{packed.outputs, int64_t{1}},
-           data.get(), std::array{packed.group_size(), int64_t{1}});
-  fill(stored, packed, data.get(), pool_);
-  packed.data = data;
-  if (shared != nullptr) *shared = data;
+  const auto content = [&] {
+    const Sizes form = {packed.groups,
+                        packed.outputs,
+                        packed.inputs,
+                        packed.taps,
+                        static_cast<int64_t>(packed.method),
+                        static_cast<int64_t>(packed.arithmetic)};
+    return fingerprint({bytes_of(form), bytes_of(stored.strides), bytes_of(stored.scales),
+                        bytes_of(bias.elements<float>()), bytes_of(stored.tensor.elements<float>())});
+  };
+  packed.data = store.find_or_pack(packed.bytes(), content, [&](float* data) {
+    copy_box(kFloat, std::array{packed.groups, packed.outputs}, bias.data(), std::array{packed.outputs, int64_t{1}},
+             data, std::array{packed.group_size(), int64_t{1}});
+    fill(stored, packed, data, store.pool());
+  });
+  release(stored.tensor.data(), stored.tensor.bytes());
   return packed;
 }
 

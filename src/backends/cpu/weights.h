@@ -1,10 +1,9 @@
 #pragma once
 
-#include <map>
 #include <memory>
 
 #include "backends/cpu/fused.h"
-#include "core/thread_pool.h"
+#include "backends/cpu/weight_store.h"
 
 namespace ferrule::cpu {
 
@@ -31,25 +30,9 @@ struct PackedWeights {
   const float* panels(int64_t group = 0) const { return bias(group) + padded_outputs(); }
 };
 
-/// Packs weights one after another in the order of their use, so that prefetching runs on from one layer to the next.
-class WeightStore {
- public:
-  explicit WeightStore(ThreadPool& pool) : pool_(pool) {}
+/// The form of a `Linear` node's weights, with no data yet.
+PackedWeights describe_weights(const Node& linear);
 
-  /// Makes ready to pack a graph's weights. With `share`, those that were packed so before are used again.
-  void begin(const Graph& graph, bool share);
-
-  PackedWeights pack(const Node& linear);
-
- private:
-  std::shared_ptr<float> take(int64_t bytes);
-
-  ThreadPool& pool_;
-  bool share_ = false;
-  std::map<std::pair<uint64_t, uint64_t>, std::weak_ptr<const float>> by_content_;
-  std::shared_ptr<std::byte> block_;
-  int64_t used_ = 0;
-  int64_t expected_ = 0;  ///< What the graph's weights take in all.
-};
+PackedWeights pack_weights(const Node& linear, WeightStore& store);
 
 }  // namespace ferrule::cpu

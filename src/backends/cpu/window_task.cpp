@@ -1,6 +1,9 @@
 #include "backends/cpu/window_task.h"
 
 #include <algorithm>
+#include <array>
+
+#include "core/memory.h"
 
 namespace ferrule::cpu {
 
@@ -8,7 +11,7 @@ WindowTask::WindowTask(const Window& window, std::span<const View> operands, Bin
     : in_channels_(operands[0].columns()),
       in_pitch_(operands[0].pitch().value_or(0)),
       out_pitch_(*operands.back().pitch()),
-      picture_stride_(operands[0].strides[0]) {
+      picture_bytes_(operands[0].strides[0] * static_cast<int64_t>(size_of(operands[0].dtype))) {
   const View& in = operands[0];
   const View& out = operands.back();
   if (as_plane && window.rank() == 1) axes_.emplace_back();
@@ -36,7 +39,7 @@ WindowTask::WindowTask(const Window& window, std::span<const View> operands, Bin
 void WindowTask::run(const Frame& frame, Range range, Range channels) const {
   const int64_t height = axes_[0].output;
   for_each_item({range.begin / out_line_, range.end / out_line_}, height, [&](int64_t picture, Range lines) {
-    run_lines(frame, frame.at(0) + picture * picture_stride_, picture * height * out_line_, lines, channels);
+    run_lines(frame, frame.operands[0] + picture * picture_bytes_, picture * height * out_line_, lines, channels);
   });
 }
 
@@ -49,11 +52,80 @@ Range WindowTask::needs(Range range) const {
   return {input_row(range.begin, 0), input_row(range.end - 1, y.span(1))};
 }
 
-simd::Sweep WindowTask::sweep(const Frame& frame, const float* in, int64_t first_pixel, Range lines,
+simd::Sweep WindowTask::sweep(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
                               Range channels) const {
   float* out = frame.at(frame.operands.size() - 1) + first_pixel * out_pitch_;
-  return {axes_[0], axes_[1],   in,      in_pitch_, in_channels_, padding_.data(), nullptr,
-          out,      out_pitch_, columns, {},        lines,        channels,        frame.scratch};
+  return {.y = axes_[0],
+          .x = axes_[1],
+          .in = reinterpret_cast<const float*>(in),
+          .in_pitch = in_pitch_,
+          .in_channels = in_channels_,
+          .padding = padding_.data(),
+          .out = out,
+          .out_pitch = out_pitch_,
+          .out_channels = columns,
+          .rows = lines,
+          .channels = channels,
+          .scratch = frame.scratch};
+}
+
+void TapTask::arrange(const View& in, int64_t groups, int64_t group_bytes, int64_t pixel_words) {
+  width_ = static_cast<int64_t>(size_of(in.dtype));
+  pixel_words_ = pixel_words;
+  is_padded_ = std::ranges::any_of(
+      axes_, [](const simd::Axis& axis) { return axis.before > 0 || axis.span(axis.output) > axis.input; });
+  const bool is_staged = is_padded_ || !in.is_dense() || in.dtype != DType::f32;
+  for (const simd::Axis& axis : axes_) box_.push_back(is_staged ? axis.span(axis.output) : axis.input);
+  const int64_t pixel_bytes = groups * group_bytes;
+  checked_mul(product(box_), pixel_bytes);  // Fails if the padding is too large to count.
+  pixel_strides_ = dense_strides(box_);
+  for (const int64_t stride : pixel_strides_) to_strides_.push_back(stride * pixel_bytes / width_);
+  to_strides_.insert(to_strides_.end(), {group_bytes / width_, 1});
+  box_.insert(box_.end(), {groups, in_channels_ / groups});
+  in_strides_.insert(in_strides_.end() - 1, in_strides_.back() * box_.back());
+
+  // Large weights are read once for all the lines that are done together, so then those are more.
+  const int64_t budget = std::max(cache_bytes() / 16, std::min(weight_bytes, 4 * cache_bytes()));
+  const int64_t line_bytes = std::max(pixel_strides_[0] * pixel_bytes * axes_[0].stride, out_line_ * 32);
+  lines_at_once_ = std::min(ceil_div(budget, line_bytes), axes_[0].output);
+  if (is_staged) staged_bytes_ = round_up(staged_pixels(lines_at_once_) * pixel_bytes, kAlignment);
+
+  Sizes places;
+  Sizes strides;
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    places.push_back(i == 0 ? lines_at_once_ : axes_[i].output);
+    strides.push_back(axes_[i].stride * pixel_strides_[i] * pixel_words);
+  }
+  row_starts_ = offsets(places, strides);
+}
+
+Sizes TapTask::tap_offsets() const {
+  Sizes taps;
+  Sizes strides;
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    taps.push_back(axes_[i].kernel);
+    strides.push_back(axes_[i].dilation * pixel_strides_[i] * pixel_words_);
+  }
+  return offsets(taps, strides);
+}
+
+const std::byte* TapTask::stage(const std::byte* in, int64_t line, int64_t count, std::byte fill,
+                                std::byte* scratch) const {
+  if (staged_bytes_ == 0) return in + axes_[0].start(line) * to_strides_[0] * width_;
+  if (is_padded_) std::fill_n(scratch, axes_[0].span(count) * to_strides_[0] * width_, fill);
+  std::array<int64_t, kMaxRank + 1> sizes = {};
+  std::ranges::copy(box_, sizes.begin());
+  sizes[0] = axes_[0].span(count);
+  std::byte* to = scratch;
+  for (size_t i = 0; i < axes_.size(); ++i) {
+    const int64_t start = axes_[i].start(i == 0 ? line : 0);
+    const int64_t first = std::max<int64_t>(start, 0);
+    sizes[i] = std::min(start + sizes[i], axes_[i].input) - first;
+    in += first * in_strides_[i] * width_;
+    to += (first - start) * to_strides_[i] * width_;
+  }
+  copy_box(width_, std::span(sizes).first(box_.size()), in, in_strides_, to, to_strides_);
+  return scratch;
 }
 
 }  // namespace ferrule::cpu

@@ -16,11 +16,11 @@ class WindowTask : public Task {
   WindowTask(const Window& window, std::span<const View> operands, Bindings& sizes, bool as_plane);
 
   /// Makes some lines of one picture, which starts at `in` and, in the result, at `first_pixel`.
-  virtual void run_lines(const Frame& frame, const float* in, int64_t first_pixel, Range lines,
+  virtual void run_lines(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
                          Range channels) const = 0;
 
   /// What `simd` needs to sweep those lines, apart from the weights and the epilogue.
-  simd::Sweep sweep(const Frame& frame, const float* in, int64_t first_pixel, Range lines, Range channels) const;
+  simd::Sweep sweep(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines, Range channels) const;
 
   std::vector<simd::Axis> axes_;
   Sizes in_strides_;  ///< For each of those axes, then for the channels.
@@ -32,7 +32,44 @@ class WindowTask : public Task {
   std::vector<float> padding_;  ///< For `sweep`.
 
  private:
-  int64_t picture_stride_;
+  int64_t picture_bytes_;
+};
+
+/// A convolution that sums over its filter's taps as runs of the input. The lines that it needs are staged in scratch
+/// with their padding, a few at a time, which is also where a channels-first picture is turned.
+class TapTask : public WindowTask {
+ protected:
+  using WindowTask::WindowTask;
+
+  /// Settles how pixels lie. Staged, each has `groups` runs of channels that are `group_bytes` apart. As the product
+  /// reads them, each is `pixel_words` long. Only dense floats with no padding may stay in place.
+  void arrange(const View& in, int64_t groups, int64_t group_bytes, int64_t pixel_words);
+
+  /// Where each tap starts, in words from the first.
+  Sizes tap_offsets() const;
+
+  /// Calls `visit(first line, lines)` for each batch.
+  template <class Visit>
+  void for_each_batch(Range lines, const Visit& visit) const {
+    const int64_t step = ceil_div(lines.size(), ceil_div(lines.size(), lines_at_once_));
+    for (int64_t line = lines.begin; line < lines.end; line += step) visit(line, std::min(step, lines.end - line));
+  }
+
+  /// The pixels that some lines read, with `fill` in each byte of the padding.
+  const std::byte* stage(const std::byte* in, int64_t line, int64_t count, std::byte fill, std::byte* scratch) const;
+  int64_t staged_pixels(int64_t lines) const { return axes_[0].span(lines) * pixel_strides_[0]; }
+
+  int64_t lines_at_once_ = 0;
+  int64_t staged_bytes_ = 0;
+  Sizes row_starts_;  ///< For each output pixel of a batch, in words.
+
+ private:
+  bool is_padded_ = false;
+  int64_t width_ = 0;
+  int64_t pixel_words_ = 0;
+  Sizes pixel_strides_;
+  Sizes box_;  ///< What is copied for one line, and to where: the spatial axes, then groups and their channels.
+  Sizes to_strides_;
 };
 
 }  // namespace ferrule::cpu

@@ -17,7 +17,8 @@ TEST(CpuBackend, MatchesTheReferenceOnEveryCase) {
       Tensors outputs;
       backend->compile(graph)->run(c.inputs, outputs, context);
       for (size_t i = 0; i < expected.size(); ++i) {
-        EXPECT_TRUE(is_close(outputs[i], expected[i], backend == &fast ? 2e-3 : c.tolerance))
+        EXPECT_TRUE(
+            is_close(outputs[i], expected[i], backend == &fast && c.tolerance > 0 ? c.tolerance + 2e-3 : c.tolerance))
             << c.name << ", on " << backend->threads() << " threads";
       }
     }

@@ -1,58 +1,17 @@
-#include <algorithm>
 #include <numbers>
-#include <utility>
 
 #include "backends/cpu/simd/kernels.h"
-#include "core/convert.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/elementwise.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/simd/map-inl.h"
 #include "backends/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 namespace {
-
-/// Fills a block with a function of one vector from each source.
-template <size_t... kSource, class Function>
-HWY_NOINLINE bool map_sources(const Block out, const Source* given, const Function function) {
-  constexpr size_t kCount = sizeof...(kSource);
-  if constexpr (kCount == 1)
-    if (given->repeats) {  // Rare, so the loop below does not allow for it.
-      for (int64_t row = 0; row < out.rows; ++row)
-        std::fill_n(out.data + row * out.pitch, out.columns, given->data[row * given->pitch]);
-      const Source filled{out.data, out.pitch};
-      return map_sources<kSource...>(out, &filled, function);
-    }
-  const Source sources[] = {given[kSource]...};
-  const bool is_flat =
-      out.pitch == out.columns && ((sources[kSource].pitch == (sources[kSource].repeats ? 0 : out.columns)) && ...);
-  const int64_t columns = is_flat ? out.rows * out.columns : out.columns;
-  // A repeated element is read from a vector of copies, with an index that is masked to 0.
-  float copies[kCount][kLanes];
-  const int64_t masks[] = {(kCount > 1 && sources[kSource].repeats ? 0 : -1)...};
-  for (int64_t row = 0; row < (is_flat ? 1 : out.rows); ++row) {
-    const float* from[] = {(sources[kSource].data + row * sources[kSource].pitch)...};
-    FERRULE_UNROLL
-    for (size_t i = 0; i < kCount; ++i) {
-      if (kCount > 1 && sources[i].repeats) store(splat(*std::exchange(from[i], copies[i])), copies[i]);
-    }
-    float* to = out.data + row * out.pitch;
-    for_each_vector({0, columns}, [&](int64_t i, auto at) FERRULE_LAMBDA {
-      at.store(function(at.load(from[kSource] + (i & masks[kSource]))...), to + i);
-    });
-  }
-  return true;
-}
-
-HWY_INLINE Vec as_number(hn::Mask<Floats> condition) { return hn::IfThenElseZero(condition, splat(1)); }
-
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define MAP1(formula) map_sources<0>(out, in, [=](Vec x) FERRULE_LAMBDA { return formula; })
-#define MAP2(formula) map_sources<0, 1>(out, in, [=](Vec x, Vec y) FERRULE_LAMBDA { return formula; })
-// NOLINTEND(bugprone-macro-parentheses)
 
 bool apply_op(const Unary& op, const Block& out, const Source* in) {
   using Kind = Unary::Kind;
@@ -101,10 +60,6 @@ bool apply_op(const Select& /*op*/, const Block& out, const Source* in) {
   });
 }
 
-bool apply_op(const Cast& /*op*/, const Block& out, const Source* in) {
-  return MAP1(splat(1) - as_number(hn::Eq(x, zero())));
-}
-
 bool apply_op(const Activation& op, const Block& out, const Source* in) {
   using Kind = Activation::Kind;
   const auto alpha = static_cast<float>(op.alpha);
@@ -126,50 +81,14 @@ bool apply_op(const Activation& op, const Block& out, const Source* in) {
   return false;
 }
 
-#undef MAP1
-#undef MAP2
-
-/// Calls `visit` with a zero of the C++ type, for the types that are converted here. The compiler vectorises the loops.
-template <class Visit>
-HWY_INLINE bool visit_convertible(DType type, const Visit& visit) {
-  switch (type) {
-    case DType::boolean: visit(bool{}); return true;
-    case DType::u8: visit(uint8_t{}); return true;
-    case DType::i8: visit(int8_t{}); return true;
-    case DType::i16: visit(int16_t{}); return true;
-    case DType::i32: visit(int32_t{}); return true;
-    case DType::i64: visit(int64_t{}); return true;
-    default: return false;
-  }
-}
-
 }  // namespace
 
 bool apply(const Operation& operation, const Block& out, const Source* sources) {
-  return std::visit([&](const auto& op) { return apply_op(op, out, sources); }, operation);
-}
-
-bool to_floats(DType type, const std::byte* from, float* to, int64_t count) {
-  return visit_convertible(type, [=]<class T>(T) FERRULE_LAMBDA {
-    using Stored = std::conditional_t<std::same_as<T, bool>, uint8_t, T>;
-    for (int64_t i = 0; i < count; ++i)
-      to[i] = static_cast<float>(static_cast<T>(reinterpret_cast<const Stored*>(from)[i]));
-  });
-}
-
-bool from_floats(DType type, const float* from, std::byte* to, int64_t count) {
-  return visit_convertible(type, [=]<class T>(T) FERRULE_LAMBDA {
-    int outliers = 0;
-    for (int64_t i = 0; i < count; ++i) outliers |= !(std::abs(from[i]) < 0x1p31F);
-    T* out = reinterpret_cast<T*>(to);
-    if (std::same_as<T, bool>) {
-      for (int64_t i = 0; i < count; ++i) out[i] = from[i] != 0;
-    } else if (outliers == 0) {
-      for (int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(static_cast<int32_t>(from[i]));
-    } else {
-      for (int64_t i = 0; i < count; ++i) out[i] = convert<T>(from[i]);
-    }
-  });
+  if (const auto* op = std::get_if<Activation>(&operation)) return apply_op(*op, out, sources);
+  if (const auto* op = std::get_if<Unary>(&operation)) return apply_op(*op, out, sources);
+  if (const auto* op = std::get_if<Binary>(&operation)) return apply_op(*op, out, sources);
+  if (const auto* op = std::get_if<Select>(&operation)) return apply_op(*op, out, sources);
+  return apply_to_integers(operation, out, sources);
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
@@ -180,10 +99,6 @@ namespace ferrule::cpu::simd {
 
 FERRULE_DISPATCH(bool, apply, (const Operation& operation, const Block& out, const Source* sources),
                  (operation, out, sources))
-FERRULE_DISPATCH(bool, to_floats, (DType type, const std::byte* from, float* to, int64_t count),
-                 (type, from, to, count))
-FERRULE_DISPATCH(bool, from_floats, (DType type, const float* from, std::byte* to, int64_t count),
-                 (type, from, to, count))
 
 }  // namespace ferrule::cpu::simd
 #endif

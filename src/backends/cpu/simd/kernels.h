@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "ops/activation.h"
+#include "ops/quantize.h"
 #include "ops/reduce.h"
 #include "plan/kernel.h"
 
@@ -24,9 +25,33 @@ Geometry geometry();
 /// Does multiply-adds on registers alone, and returns how many operations that was.
 double spin(int64_t rounds);
 
-// Elementwise work.
+// Elementwise work. It is done on lanes of 32 bits, which are passed around as floats. Integers of up to 32 bits lie in
+// them as int32, and the other types as float32, with booleans as 0 and 1.
 
-using Operation = std::variant<Unary, Binary, Select, Activation, Cast>;  // The cast is to booleans.
+struct Conversion {
+  DType from;
+  DType to;
+};
+
+struct OnIntegers {
+  Binary::Kind kind;
+};
+
+/// A `Requantize` of int32, for factors under 1 if it is in fixed point.
+struct Rescaling {
+  Rounding rounding;
+  int32_t zero_point, low, high;
+  /// Each factor is a float's bits, or a multiplier with a shift to the right.
+  std::vector<int32_t> factors;
+  std::vector<int32_t> shifts;
+
+  /// With lists that are padded to whole vectors; none if there is no code for it.
+  static std::optional<Rescaling> of(const Requantize& op, int64_t columns);
+};
+
+/// `Quantize` and `Dequantize` take all three inputs, and `Rescaling` has one factor.
+using Operation =
+    std::variant<Unary, Binary, Select, Activation, Conversion, OnIntegers, Quantize, Dequantize, Rescaling>;
 
 /// A matrix to read, or with `repeats` a column whose elements each stand for a whole row.
 struct Source {
@@ -42,12 +67,33 @@ struct Block {
   int64_t columns;
 };
 
-/// Applies an operation, with booleans as 0 and 1. Returns false if there is no code for it.
+/// Returns false if there is no code for the operation.
 bool apply(const Operation& operation, const Block& out, const Source* sources);
 
-/// Converts between float32 and booleans or integers, as `Cast` does. Each returns false if there is no code for it.
-bool to_floats(DType type, const std::byte* from, float* to, int64_t count);
-bool from_floats(DType type, const float* from, std::byte* to, int64_t count);
+/// Moves adjacent elements into lanes and out of them, where integers wrap. Each returns false for a type that it has
+/// no code for. An int64 can only be loaded, and becomes a float.
+bool to_lanes(DType type, const std::byte* from, float* to, int64_t count);
+bool from_lanes(DType type, const float* from, std::byte* to, int64_t count);
+
+// Quantised layers.
+
+/// Turns sums of products into a layer's result. Lists are by column, and padded to whole vectors.
+struct Completion {
+  bool sums_are_floats;
+  const int32_t* offsets;
+  /// If set, each row's sum of inputs, `sum_pitch` apart, is multiplied by these and added too.
+  const int32_t* weight_shifts = nullptr;
+  const float* row_sums = nullptr;
+  int64_t sum_pitch = 0;
+  /// With none, the result is int32. Otherwise it is bytes.
+  const Rescaling* rescaling = nullptr;
+};
+void complete(const Block& sums, int64_t first_column, const Completion& completion, std::byte* out, int64_t out_pitch);
+
+/// Bytes less their zero point, as floats.
+void center_bytes(bool are_signed, const std::byte* from, int64_t count, int32_t zero_point, float* to);
+/// Copies whole words of bytes with their top bits flipped, which makes int8 into uint8 that is 128 more.
+void flip_signs(const std::byte* from, int64_t count, std::byte* to);
 
 /// What is done to sums on their way to memory, in this order.
 struct Epilogue {
@@ -75,6 +121,8 @@ enum class Arithmetic : uint8_t {
   /// Both sides are rounded: each run of up to `kRoundedRun` floats is held as words of two 16-bit integers, and then
   /// one float, the value of their unit. Lengths, offsets and pitches count those words.
   int16,
+  /// Words of four uint8 in A and of four int8 in B. C gets their int32 sums, in whole vectors and with no epilogue.
+  int8,
 };
 
 constexpr int64_t kRoundedRun = 512;

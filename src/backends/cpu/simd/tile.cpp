@@ -18,7 +18,7 @@ namespace {
 // Each arithmetic multiplies 32-bit words of A, broadcast, by vectors of B.
 
 struct Float32 {
-  static constexpr bool kIsRounded = false;
+  static constexpr Arithmetic kKind = Arithmetic::float32;
   static HWY_INLINE Vec add_product(Vec a, Vec b, Vec sum) { return hn::MulAdd(a, b, sum); }
 };
 
@@ -27,7 +27,7 @@ struct Float32 {
 /// because GCC wraps the intrinsic in register copies that halve its speed.
 template <bool kVnni>
 struct Int16 {
-  static constexpr bool kIsRounded = true;
+  static constexpr Arithmetic kKind = Arithmetic::int16;
   static HWY_INLINE Vec add_product(Vec a, Vec b, Vec sum) {
     if constexpr (HWY_TARGET != HWY_AVX2) {
       asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
@@ -40,7 +40,45 @@ struct Int16 {
     return sum;
   }
 };
+
+struct Int8Vnni {
+  static constexpr Arithmetic kKind = Arithmetic::int8;
+  static HWY_INLINE Vec add_product(Vec a, Vec b, Vec sum) {
+    if constexpr (HWY_TARGET != HWY_AVX2) {
+      asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    } else {
+      asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+    }
+    return sum;
+  }
+};
 #endif
+
+/// The same sums with no instruction for them. x86's own product of bytes would saturate, so they are widened first.
+struct Int8 {
+  static constexpr Arithmetic kKind = Arithmetic::int8;
+  static HWY_INLINE Vec add_product(Vec a, Vec b, Vec sum) {
+    constexpr hn::Repartition<int16_t, Floats> kShorts;
+    constexpr hn::Repartition<uint16_t, Floats> kUnsigned;
+    const auto low_a = hn::And(hn::BitCast(kShorts, a), hn::Set(kShorts, 0xFF));
+    const auto high_a = hn::BitCast(kShorts, hn::ShiftRight<8>(hn::BitCast(kUnsigned, a)));
+    const auto low_b = hn::ShiftRight<8>(hn::ShiftLeft<8>(hn::BitCast(kShorts, b)));
+    const auto high_b = hn::ShiftRight<8>(hn::BitCast(kShorts, b));
+    return in_register(as_lanes(as_ints(sum) + add_pair_products(low_a, low_b) + add_pair_products(high_a, high_b)));
+  }
+
+  /// A product of two bytes always fits in 16 bits.
+  template <class Shorts>
+  static HWY_INLINE IntVec add_pair_products(Shorts a, Shorts b) {
+#if HWY_ARCH_X86
+    IntVec unused = hn::Zero(kInts);
+    return hn::ReorderWidenMulAccumulate(kInts, a, b, hn::Zero(kInts), unused);
+#else
+    const IntVec products = hn::BitCast(kInts, a * b);
+    return hn::ShiftRight<16>(products) + hn::ShiftRight<16>(hn::ShiftLeft<16>(products));
+#endif
+  }
+};
 
 /// Narrow tiles are taller, to keep enough sums in flight; beyond eight rows their pointers would not fit in registers.
 constexpr int kTallest = 8;
@@ -74,6 +112,7 @@ HWY_INLINE void finish_tile(const Vec (&sums)[kRows][kVectors], const Panel& p, 
 template <class Math, int kRows, int kVectors>
 HWY_NOINLINE const std::byte* multiply_tiles(const Panel& p, int64_t row, int64_t tiles, const std::byte* ahead,
                                              int64_t ahead_step) {
+  constexpr bool kIsRounded = Math::kKind == Arithmetic::int16;
   static constexpr float kNoBias[kPanel] = {};
   const float* bias = p.epilogue.bias != nullptr ? p.epilogue.bias : kNoBias;
   const int64_t b_pitch = p.b_pitch;
@@ -87,7 +126,7 @@ HWY_NOINLINE const std::byte* multiply_tiles(const Panel& p, int64_t row, int64_
                                      : a[r - 1] + p.a_pitch;
       FERRULE_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        sums[r][v] = Math::kIsRounded ? zero() : r == 0 ? load(bias + v * kLanes) : sums[0][v];
+        sums[r][v] = Math::kKind != Arithmetic::float32 ? zero() : r == 0 ? load(bias + v * kLanes) : sums[0][v];
       }
     }
 
@@ -96,7 +135,7 @@ HWY_NOINLINE const std::byte* multiply_tiles(const Panel& p, int64_t row, int64_
     int64_t k = 0;
     do {
       k = run->offset;
-      const int64_t end = k + run->length - (Math::kIsRounded ? 1 : 0);
+      const int64_t end = k + run->length - (kIsRounded ? 1 : 0);
       do {
         Vec weights[kVectors];
         FERRULE_UNROLL
@@ -111,9 +150,9 @@ HWY_NOINLINE const std::byte* multiply_tiles(const Panel& p, int64_t row, int64_
         b += b_pitch;
         ahead += ahead_step;
       } while (++k < end);
-    } while (!Math::kIsRounded && ++run != p.runs.data() + p.runs.size());
+    } while (!kIsRounded && ++run != p.runs.data() + p.runs.size());
 
-    if constexpr (Math::kIsRounded) {  // There is just one run, and on both sides it ends with its steps.
+    if constexpr (kIsRounded) {  // There is just one run, and on both sides it ends with its steps.
       FERRULE_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const Vec step = in_register(load(b + v * kLanes));
@@ -125,8 +164,17 @@ HWY_NOINLINE const std::byte* multiply_tiles(const Panel& p, int64_t row, int64_
         }
       }
     }
-    const int64_t tail = p.c.columns & (kLanes - 1);
-    tail == 0 ? finish_tile(sums, p, row, Whole()) : finish_tile(sums, p, row, Part(tail));
+    if constexpr (Math::kKind == Arithmetic::int8) {
+      float* c = p.c.data + row * p.c.pitch;
+      FERRULE_UNROLL
+      for (int r = 0; r < kRows; ++r, c += p.c.pitch) {
+        FERRULE_UNROLL
+        for (int v = 0; v < kVectors; ++v) store(sums[r][v], c + v * kLanes);
+      }
+    } else {
+      const int64_t tail = p.c.columns & (kLanes - 1);
+      tail == 0 ? finish_tile(sums, p, row, Whole()) : finish_tile(sums, p, row, Part(tail));
+    }
   }
   return ahead;
 }
@@ -141,13 +189,14 @@ constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>)
                       kIndex / kTallest + 1>...};
 }(std::make_integer_sequence<int, kTallest * kPanelVectors>());
 
-const Tiles* tiles_for([[maybe_unused]] Arithmetic arithmetic) {
+const Tiles* tiles_for(Arithmetic arithmetic) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   if (arithmetic == Arithmetic::int16) {
     return processor().has_vnni ? kTiles<Int16<true>>.data() : kTiles<Int16<HWY_TARGET != HWY_AVX2>>.data();
   }
+  if (arithmetic == Arithmetic::int8 && processor().has_vnni) return kTiles<Int8Vnni>.data();
 #endif
-  return kTiles<Float32>.data();
+  return arithmetic == Arithmetic::int8 ? kTiles<Int8>.data() : kTiles<Float32>.data();
 }
 
 }  // namespace

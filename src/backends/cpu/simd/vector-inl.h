@@ -40,6 +40,11 @@ constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 constexpr int kPanelVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 constexpr int64_t kPanel = kPanelVectors * kLanes;
 
+using IntVec = hn::Vec<Ints>;
+
+HWY_INLINE IntVec as_ints(Vec v) { return hn::BitCast(kInts, v); }
+HWY_INLINE Vec as_lanes(IntVec v) { return hn::BitCast(kFloats, v); }
+HWY_INLINE IntVec splat_int(int32_t value) { return hn::Set(kInts, value); }
 HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vec zero() { return hn::Zero(kFloats); }
 HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }

@@ -1,0 +1,251 @@
+// The tasks for each method of an `IntegerLinear` node. Sums wrap in 32 bits and never saturate, so every instruction
+// set gives the reference's answer exactly.
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "backends/cpu/integer_weights.h"
+#include "backends/cpu/matrix.h"
+#include "backends/cpu/window_task.h"
+
+namespace ferrule::cpu {
+namespace {
+
+constexpr int64_t kRowsAtOnce = 192;
+
+struct Layer {
+  const IntegerLinear& op;
+  IntegerWeights weights;
+  std::optional<simd::Rescaling> rescaling;
+};
+
+/// What all methods share. Its scratch, at the start of the task's, holds offsets, then sums and then sums of inputs.
+class BoundLayer {
+ public:
+  BoundLayer(const Layer& layer, std::span<const View> operands, Task& task)
+      : weights(layer.weights),
+        is_signed(operands[0].dtype == DType::i8),
+        rescaling_(layer.rescaling ? &*layer.rescaling : nullptr),
+        out_pitch_(*operands.back().pitch()),
+        out_width_(static_cast<int64_t>(size_of(operands.back().dtype))),
+        sums_at_(round_up(std::ssize(weights.bias), 16)) {
+    task.weight_bytes = weights.groups * weights.group_size() * kFloat;
+    task.rows_to_hide_weights *= 2;
+    task.cycles = multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(task.weight_bytes / kFloat)) +
+                  pass_cycles(operands.back().size());
+    task.scratch_bytes = (sums_at_ + kRowsAtOnce * (64 + 16)) * kFloat;
+  }
+
+  static int32_t zero_point(const Frame& frame) { return *frame.at<int32_t>(1); }
+
+  /// Sets the offsets for inputs that are read as they are, where `zero` stands for 0.
+  void set_offsets(const Frame& frame, Range columns, int32_t zero) const {
+    auto* offsets = reinterpret_cast<uint32_t*>(frame.scratch);
+    for (int64_t i = columns.begin; i < columns.end; ++i)
+      offsets[i] = weights.bias[i] - static_cast<uint32_t>(zero) * weights.totals[i];
+  }
+
+  void complete(const Frame& frame, const simd::Block& sums, int64_t row, int64_t column,
+                simd::Completion completion) const {
+    completion.rescaling = rescaling_;
+    simd::complete(sums, column, completion, frame.operands.back() + (row * out_pitch_ + column) * out_width_,
+                   out_pitch_);
+  }
+
+  /// Completes a product whose left side is given, for some columns of one group and the output's rows from `first_row`
+  /// on.
+  void multiply(const Frame& frame, simd::Product product, int64_t rows, int64_t first_row, int64_t group,
+                Range columns) const {
+    const int64_t panel = simd::geometry().panel;
+    float* sums = reinterpret_cast<float*>(frame.scratch) + sums_at_;
+    const simd::Completion completion{false, reinterpret_cast<int32_t*>(frame.scratch),
+                                      weights.shifts.empty() ? nullptr : weights.shifts.data(), sums + kRowsAtOnce * 64,
+                                      16};
+    product.arithmetic = simd::Arithmetic::int8;
+    // Few rows keep the sums in the first-level cache, and many make large weights worth reading.
+    const int64_t most = weights.group_size() * kFloat <= cache_bytes() / 4 ? 48 : kRowsAtOnce;
+    const int64_t step = round_up(ceil_div(rows, ceil_div(rows, most)), 6);
+    for (int64_t row = 0; row < rows; row += step) {
+      const auto run = [&](const float* b, const simd::Block& c) {
+        std::tie(product.b, product.c) = std::tuple(b, c);
+        simd::multiply(product, {0, c.columns});
+      };
+      const int64_t count = std::min(step, rows - row);
+      if (!weights.shifts.empty()) run(weights.ones(), {sums + kRowsAtOnce * 64, 16, count, 1});
+      for (int64_t column = columns.begin; column < columns.end; column += panel) {
+        run(weights.panel(group, column), {sums, panel, count, std::min(panel, columns.end - column)});
+        complete(frame, product.c, first_row + row, group * weights.outputs + column, completion);
+      }
+      product.row_starts != nullptr ? void(product.row_starts += step) : void(product.a += step * product.a_pitch);
+    }
+  }
+
+  const IntegerWeights& weights;
+  bool is_signed;
+
+ private:
+  const simd::Rescaling* rescaling_;
+  int64_t out_pitch_;
+  int64_t out_width_;
+  int64_t sums_at_;
+};
+
+class PointwiseTask final : public RowTask {
+ public:
+  PointwiseTask(const Layer& layer, std::span<const View> operands)
+      : RowTask(operands), layer_(layer, operands, *this), pitch_(*operands[0].pitch()), staged_at_(scratch_bytes) {
+    name = "matmul int8";
+    columns = layer.weights.outputs;
+    column_grain = simd::geometry().panel;
+    scratch_bytes += std::min(rows, kRowsAtOnce) * layer.weights.words() * kFloat;
+  }
+
+  void run(const Frame& frame, Range range, Range channels) const override {
+    const IntegerWeights& weights = layer_.weights;
+    layer_.set_offsets(frame, channels, BoundLayer::zero_point(frame) + (layer_.is_signed ? 128 : 0));
+    const simd::Run run{0, weights.words()};
+    const int64_t row_bytes = run.length * kFloat;
+    std::byte* staged = frame.scratch + staged_at_;
+    const int64_t step = round_up(ceil_div(range.size(), ceil_div(range.size(), kRowsAtOnce)), 6);
+    for (int64_t row = range.begin; row < range.end; row += step) {
+      const int64_t count = std::min(step, range.end - row);
+      const std::byte* a = frame.operands[0] + row * pitch_;
+      if (pitch_ != row_bytes || weights.inputs != row_bytes || reinterpret_cast<uintptr_t>(a) % kFloat != 0) {
+        copy_box(1, std::array{count, weights.inputs}, std::exchange(a, staged), std::array{pitch_, int64_t{1}}, staged,
+                 std::array{row_bytes, int64_t{1}});
+      }
+      if (layer_.is_signed) simd::flip_signs(std::exchange(a, staged), count * row_bytes, staged);
+      layer_.multiply(frame,
+                      {.a = reinterpret_cast<const float*>(a), .a_pitch = run.length, .runs = std::span(&run, 1)},
+                      count, row, 0, channels);
+    }
+  }
+
+ private:
+  BoundLayer layer_;
+  int64_t pitch_;
+  int64_t staged_at_;
+};
+
+class DirectTask final : public TapTask {
+ public:
+  DirectTask(const Layer& layer, std::span<const View> operands, Bindings& sizes)
+      : TapTask(layer.op.form.window, operands, sizes, false),
+        layer_(layer, operands, *this),
+        staged_at_(scratch_bytes) {
+    const IntegerWeights& weights = layer.weights;
+    name = "conv int8";
+    if (weights.groups > 1) column_grain = weights.outputs;
+    arrange(operands[0], weights.groups, weights.words() * kFloat, weights.groups * weights.words());
+    scratch_bytes += staged_bytes_;
+    for (const int64_t offset : tap_offsets()) add_runs(runs_, offset, weights.words(), simd::Arithmetic::int8);
+  }
+
+ private:
+  void run_lines(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
+                 Range channels) const override {
+    const IntegerWeights& weights = layer_.weights;
+    const int32_t zero_point = BoundLayer::zero_point(frame);
+    layer_.set_offsets(frame, channels, zero_point + (layer_.is_signed ? 128 : 0));
+    std::byte* staged = frame.scratch + staged_at_;
+    for_each_batch(lines, [&](int64_t line, int64_t count) {
+      stage(in, line, count, static_cast<std::byte>(zero_point), staged);
+      if (layer_.is_signed)
+        simd::flip_signs(staged, staged_pixels(count) * weights.groups * weights.words() * kFloat, staged);
+      for_each_item(channels, weights.outputs, [&](int64_t group, Range outputs) {
+        const float* a = reinterpret_cast<float*>(staged) + group * weights.words();
+        layer_.multiply(frame, {.a = a, .row_starts = row_starts_.data(), .runs = runs_}, count * out_line_,
+                        first_pixel + line * out_line_, group, outputs);
+      });
+    });
+  }
+
+  BoundLayer layer_;
+  int64_t staged_at_;
+  std::vector<simd::Run> runs_;
+};
+
+/// Takes a few lines at a time through the float32 code, which is exact on such small numbers.
+class DepthwiseTask final : public WindowTask {
+ public:
+  DepthwiseTask(const Layer& layer, std::span<const View> operands, Bindings& sizes)
+      : WindowTask(layer.op.form.window, operands, sizes, true),
+        layer_(layer, operands, *this),
+        padded_(round_up(columns, simd::geometry().lanes)) {
+    name = "depthwise int8";
+    columns = 1;  // Threads would each convert all the channels.
+    padding_.resize(padded_);
+    lines_at_once_ =
+        std::min(cache_bytes() / 8 / (axes_[0].stride * in_line_ * in_channels_ * kFloat) + 4, axes_[0].output);
+    sums_at_ = round_up(std::min(axes_[0].span(lines_at_once_), axes_[0].input) * in_line_ * in_channels_, 16);
+    table_at_ = (sums_at_ + out_line_ * padded_) * kFloat;
+    scratch_bytes = table_at_ + simd::sweep_scratch_bytes(axes_[0], axes_[1]);
+  }
+
+ private:
+  void run_lines(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
+                 Range /*channels*/) const override {
+    auto* floats = reinterpret_cast<float*>(frame.scratch);
+    const simd::Axis& y = axes_[0];
+    simd::Sweep work = sweep(frame, in, 0, lines, {0, in_channels_});
+    std::tie(work.in_pitch, work.out_pitch) = std::tuple(in_channels_, padded_);
+    work.weights = layer_.weights.data.get();
+    work.epilogue.bias = padding_.data();
+    work.scratch = frame.scratch + table_at_;
+    for (int64_t first = lines.begin; first < lines.end; first += lines_at_once_) {
+      const int64_t count = std::min(lines_at_once_, lines.end - first);
+      const int64_t top = std::clamp<int64_t>(y.start(first), 0, y.input);
+      const int64_t bottom = std::clamp<int64_t>(y.start(first) + y.span(count), top, y.input);
+      simd::center_bytes(layer_.is_signed, in + top * in_line_ * in_channels_, (bottom - top) * in_line_ * in_channels_,
+                         BoundLayer::zero_point(frame), floats);
+      work.in = floats - top * in_line_ * in_channels_;
+      for (int64_t line = first; line < first + count; ++line) {
+        work.rows = {line, line + 1};
+        work.out = floats + sums_at_ - line * out_line_ * padded_;
+        simd::depthwise(work);
+        layer_.complete(frame, {floats + sums_at_, padded_, out_line_, in_channels_}, first_pixel + line * out_line_, 0,
+                        {true, layer_.weights.bias.data()});
+      }
+    }
+  }
+
+  BoundLayer layer_;
+  int64_t padded_;
+  int64_t lines_at_once_;
+  int64_t sums_at_;
+  int64_t table_at_;
+};
+
+class IntegerLinearKernel final : public Kernel {
+ public:
+  explicit IntegerLinearKernel(Layer layer) : layer_(std::move(layer)) {}
+
+  bool reads(size_t input) const override { return input == 0 || input == 3; }
+
+  bool accepts(size_t operand, const View& view) const override {
+    if (operand > 0 || layer_.op.form.method == Linear::Method::pointwise) return view.pitch().has_value();
+    return layer_.op.form.method == Linear::Method::direct;
+  }
+
+  std::unique_ptr<Task> bind(std::span<const View> operands, Bindings& sizes) const override {
+    switch (layer_.op.form.method) {
+      case Linear::Method::pointwise: return std::make_unique<PointwiseTask>(layer_, operands);
+      case Linear::Method::depthwise: return std::make_unique<DepthwiseTask>(layer_, operands, sizes);
+      default: return std::make_unique<DirectTask>(layer_, operands, sizes);
+    }
+  }
+
+ private:
+  Layer layer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> integer_linear_kernel(const Node& node, WeightStore& store) {
+  const IntegerLinear& op = *node.op.as<IntegerLinear>();
+  const auto rescaling =
+      op.requantize ? simd::Rescaling::of(*op.requantize, node.inputs[1].dim(0).value()) : std::nullopt;
+  return std::make_unique<IntegerLinearKernel>(Layer{op, pack_integer_weights(node, store), rescaling});
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,84 @@
+// Every quantised product lowers to the same primitives: bytes less their zero point, times constant int32 weights,
+// plus a bias, and perhaps requantised. These rules put that together again for the kernel, whatever format it came
+// from.
+#include "backends/cpu/fusion.h"
+#include "backends/cpu/integer_weights.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "rewrite/rules.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// The bytes and the zero point that int32 numbers were made from. Others may read those numbers too.
+std::optional<std::pair<Value, Value>> uncenter(Value centered) {
+  const auto* binary = centered.as<Binary>();
+  const bool subtracts =
+      binary != nullptr && binary->kind == Binary::Kind::sub && product(centered.operand(1).shape()) == 1;
+  const Value widened = subtracts ? centered.operand(0) : centered;
+  if (!widened.as<Cast>() || widened.type() != centered.type() || centered.dtype() != DType::i32) return std::nullopt;
+  const Value bytes = widened.operand(0);
+  if (bytes.dtype() != DType::u8 && bytes.dtype() != DType::i8) return std::nullopt;
+  const Value zero_point = subtracts ? reshape(centered.operand(1), {}) : scalar_like(centered, 0);
+  // Padding is staged as bytes that hold the zero point, so it must be one of them.
+  const std::optional<double> known = scalar_of(zero_point);
+  const bool fits = known ? *known >= lowest_of(bytes.dtype()) && *known <= highest_of(bytes.dtype())
+                          : centered.operand(1).as<Cast>() && centered.operand(1).operand(0).dtype() == bytes.dtype();
+  return fits ? std::optional(std::pair(bytes, zero_point)) : std::nullopt;
+}
+
+Value to_integer_linear(Value sums) {
+  const Values& in = sums.node->inputs;
+  const auto input = uncenter(in[0]);
+  if (!input || product(in[1].shape()) == 0 || (in.size() > 2 && !in[2].node->is_constant)) return {};
+  std::optional<Product> product = as_product(sums, input->first, false);
+  if (!product || !are_byte_weights(product->weights)) return {};
+  // Depthwise sums are made in floats, which are exact for this many products of two bytes.
+  if (product->op.method == Linear::Method::depthwise && ferrule::product(product->op.window.kernel) > 256) return {};
+  const Value bias = in.size() > 2 ? in[2] : full(sums.builder(), DType::i32, {product->weights.dim(0)}, 0);
+  return sums.builder().add(IntegerLinear{product->op}, {product->x, product->weights, bias, input->second});
+}
+
+/// A product of two tensors of bytes, in floats where those hold every sum exactly.
+Value multiply_as_floats(Value sums) {
+  const Values& in = sums.node->inputs;
+  if (!uncenter(in[0]) || !uncenter(in[1]) || in[0].dim(-1).highest() > 256) return {};
+  return cast(matmul(cast(in[0], DType::f32), cast(in[1], DType::f32)), DType::i32);
+}
+
+}  // namespace
+
+Rules integer_rules() {
+  using namespace patterns;
+  const Pattern c = any_constant();
+  const Pattern convolution = made_by<Conv>({Pattern(), c});
+  const Pattern multiplied = made_by<MatMul>({Pattern(), c});
+  const Pattern any_matmul = made_by<MatMul>({});
+  const Pattern sums = made_by<IntegerLinear>({Pattern()}, [](const IntegerLinear& op) { return !op.requantize; });
+  const Pattern requantized = made_by<Requantize>({sums});
+
+  return {
+      {"conv-to-integer-linear", convolution, [=](const Match& m) { return to_integer_linear(m[convolution]); }},
+      {"matmul-to-integer-linear", multiplied, [=](const Match& m) { return to_integer_linear(m[multiplied]); }},
+      {"multiply-as-floats", any_matmul, [=](const Match& m) { return multiply_as_floats(m[any_matmul]); }},
+      {"bias-into-integer-linear", sums + c,
+       [=](const Match& m) {
+         const Value bias = as_vector_along(m[c], m[sums], m[sums].rank() - 1);
+         if (!bias) return bias;
+         Values in = m[sums].node->inputs;
+         in[2] = in[2] + bias;
+         return bias.builder().add(m[sums].node->op, in);
+       }},
+      {"requantize-into-integer-linear", requantized,
+       [=](const Match& m) {
+         const Requantize& op = *m[requantized].as<Requantize>();
+         const int rank = m[sums].rank();
+         const bool is_by_column = op.factors.size() == 1 || normalize_axis(op.axis, rank) == rank - 1;
+         if (!is_by_column || bits_of(op.to) != 8 || !simd::Rescaling::of(op, std::ssize(op.factors))) return Value();
+         return m[sums].builder().add(IntegerLinear{m[sums].as<IntegerLinear>()->form, op}, m[sums].node->inputs);
+       }},
+  };
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,369 @@
+// Elementwise work on other types than float32, and the ends of quantised layers.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "backends/cpu/simd/kernels.h"
+#include "core/convert.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/integers.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/simd/map-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+constexpr hn::RebindToUnsigned<Floats> kUnsigned;
+
+HWY_INLINE IntVec load_ints(const int32_t* from) { return hn::LoadU(kInts, from); }
+HWY_INLINE Vec to_float(Vec lanes) { return hn::ConvertTo(kFloats, as_ints(lanes)); }
+
+/// Rounds a float that is well within the range of int32, with ties to even.
+HWY_INLINE IntVec nearest(Vec x) {
+  constexpr float kRounder = 0x1.8p23F;
+  return as_ints(x + splat(kRounder)) - as_ints(splat(kRounder));
+}
+
+// Vectors of narrow elements. The last few of a row go through a buffer, unless the processor has masks for them.
+
+template <class T>
+HWY_INLINE IntVec load_narrow(const T* from, int64_t count) {
+  constexpr hn::Rebind<T, Floats> kNarrow;
+  if (count >= kLanes) return hn::PromoteTo(kInts, hn::LoadU(kNarrow, from));
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3)
+    return hn::PromoteTo(kInts, hn::MaskedLoad(hn::FirstN(kNarrow, count), kNarrow, from));
+  T buffer[kLanes] = {};
+  std::memcpy(buffer, from, count * sizeof(T));
+  return hn::PromoteTo(kInts, hn::LoadU(kNarrow, buffer));
+}
+
+template <class T>
+HWY_INLINE void store_narrow(IntVec v, T* to, int64_t count) {
+  constexpr hn::Rebind<T, Floats> kNarrow;
+  const auto narrow = hn::TruncateTo(kNarrow, hn::BitCast(kUnsigned, v));
+  if (count >= kLanes) return hn::StoreU(narrow, kNarrow, to);
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3)
+    return hn::BlendedStore(narrow, hn::FirstN(kNarrow, count), kNarrow, to);
+  T buffer[kLanes];
+  hn::StoreU(narrow, kNarrow, buffer);
+  std::memcpy(to, buffer, count * sizeof(T));
+}
+
+template <class T, class Convert>
+HWY_INLINE bool load_all(const std::byte* from, float* to, int64_t count, const Convert& convert) {
+  for_each_vector({0, count}, [&]<class Access>(int64_t i, Access at) FERRULE_LAMBDA {
+    at.store(
+        convert(load_narrow(reinterpret_cast<const T*>(from) + i, std::same_as<Access, Whole> ? kLanes : count - i)),
+        to + i);
+  });
+  return true;
+}
+
+template <class T, class Convert>
+HWY_INLINE bool store_all(const float* from, std::byte* to, int64_t count, const Convert& convert) {
+  for_each_vector({0, count}, [&]<class Access>(int64_t i, Access at) FERRULE_LAMBDA {
+    store_narrow(convert(at.load(from + i)), reinterpret_cast<T*>(to) + i,
+                 std::same_as<Access, Whole> ? kLanes : count - i);
+  });
+  return true;
+}
+
+// Half precision, as bits in the low half of each lane. Both round to nearest, with ties to even.
+
+HWY_INLINE IntVec to_bfloat16(Vec x) {
+  const IntVec bits = as_ints(x);
+  const IntVec rounded = bits + splat_int(0x7FFF) + hn::And(hn::ShiftRight<16>(bits), splat_int(1));
+  return hn::ShiftRight<16>(as_ints(hn::IfThenElse(hn::IsNaN(x), splat(NAN), as_lanes(rounded))));
+}
+
+HWY_INLINE Vec from_bfloat16(IntVec bits) { return as_lanes(hn::ShiftLeft<16>(bits)); }
+
+HWY_INLINE IntVec to_float16(Vec x) {
+  // Adding a power of two 13 places up makes the processor round the fraction, and leaves it in the low bits.
+  const Vec magnitude = hn::Min(hn::Abs(x), splat(65536));
+  const IntVec exponent = hn::Max(hn::And(as_ints(magnitude), splat_int(0x7F800000)), splat_int(113 << 23));
+  const IntVec big = exponent + splat_int(13 << 23);
+  const IntVec code = as_ints(magnitude + as_lanes(big)) - big + hn::ShiftRight<13>(exponent - splat_int(113 << 23));
+  const IntVec sign = hn::And(hn::ShiftRight<16>(as_ints(x)), splat_int(0x8000));
+  return hn::Or(sign, as_ints(hn::IfThenElse(hn::IsNaN(x), as_lanes(splat_int(0x7E00)), as_lanes(code))));
+}
+
+HWY_INLINE Vec from_float16(IntVec bits) {
+  const IntVec magnitude = hn::And(bits, splat_int(0x7FFF));
+  const IntVec bias = hn::IfThenElse(hn::Gt(magnitude, splat_int(0x7BFF)), splat_int(224 << 23), splat_int(112 << 23));
+  const IntVec tiny = as_ints(hn::ConvertTo(kFloats, magnitude) * splat(0x1p-24F));
+  const IntVec value = hn::IfThenElse(hn::Lt(magnitude, splat_int(0x400)), tiny, hn::ShiftLeft<13>(magnitude) + bias);
+  return as_lanes(hn::Or(value, hn::ShiftLeft<16>(hn::And(bits, splat_int(0x8000)))));
+}
+
+/// The same as `convert`, which floats beyond the range of int32 are left to.
+HWY_INLINE IntVec truncate(Vec x, DType to) {
+  if (hn::AllTrue(kFloats, hn::Lt(hn::Abs(x), splat(0x1p31F)))) return hn::ConvertTo(kInts, x);
+  float floats[kLanes];
+  int32_t ints[kLanes];
+  store(x, floats);
+  for (int i = 0; i < kLanes; ++i) {
+    const float value = floats[i];
+    ints[i] = to == DType::i8    ? convert<int8_t>(value)
+              : to == DType::u8  ? convert<uint8_t>(value)
+              : to == DType::i16 ? convert<int16_t>(value)
+              : to == DType::u16 ? convert<uint16_t>(value)
+                                 : convert<int32_t>(value);
+  }
+  return load_ints(ints);
+}
+
+bool apply_op(const Conversion& op, const Block& out, const Source* in) {
+  const DType to = op.to;
+  const bool from_ints = is_integer(op.from) && op.from != DType::i64;
+  if (op.from == DType::i64 && to != DType::f32 && to != DType::boolean) return false;  // It has been rounded already.
+  if (is_integer(to)) {
+    const int spare = 32 - bits_of(to);
+    const auto wrap = [spare, is_signed = is_signed_integer(to)](IntVec x) FERRULE_LAMBDA {
+      const IntVec high = hn::ShiftLeftSame(x, spare);
+      return is_signed ? as_lanes(hn::ShiftRightSame(high, spare))
+                       : hn::BitCast(kFloats, hn::ShiftRightSame(hn::BitCast(kUnsigned, high), spare));
+    };
+    return from_ints ? MAP1(wrap(as_ints(x))) : MAP1(wrap(truncate(x, to)));
+  }
+  if (op.from == DType::i32 && to == DType::bf16) return false;  // It would be rounded twice.
+  const auto number = [from_ints](Vec x) FERRULE_LAMBDA { return from_ints ? to_float(x) : x; };
+  if (to == DType::boolean) return MAP1(splat(1) - as_number(hn::Eq(number(x), zero())));
+  if (to == DType::f16) return MAP1(from_float16(to_float16(number(x))));
+  if (to == DType::bf16) return MAP1(from_bfloat16(to_bfloat16(number(x))));
+  return MAP1(number(x));
+}
+
+bool apply_op(const OnIntegers& op, const Block& out, const Source* in) {
+  using Kind = Binary::Kind;
+  const auto truth = [](hn::Mask<Ints> mask) FERRULE_LAMBDA { return as_number(hn::RebindMask(kFloats, mask)); };
+  switch (op.kind) {
+    case Kind::add: return MAP2(as_lanes(as_ints(x) + as_ints(y)));
+    case Kind::sub: return MAP2(as_lanes(as_ints(x) - as_ints(y)));
+    case Kind::mul: return MAP2(as_lanes(as_ints(x) * as_ints(y)));
+    case Kind::min: return MAP2(as_lanes(hn::Min(as_ints(x), as_ints(y))));
+    case Kind::max: return MAP2(as_lanes(hn::Max(as_ints(x), as_ints(y))));
+    case Kind::bit_and: return MAP2(hn::And(x, y));
+    case Kind::bit_or: return MAP2(hn::Or(x, y));
+    case Kind::equal: return MAP2(truth(hn::Eq(as_ints(x), as_ints(y))));
+    case Kind::less: return MAP2(truth(hn::Lt(as_ints(x), as_ints(y))));
+    case Kind::less_equal: return MAP2(truth(hn::Not(hn::Gt(as_ints(x), as_ints(y)))));
+    default: return false;
+  }
+}
+
+bool apply_op(const Quantize& op, const Block& out, const Source* in) {
+  if (!is_integer(op.to) || bits_of(op.to) > 16) return false;
+  const auto low = static_cast<int32_t>(lowest_of(op.to));
+  const auto high = static_cast<int32_t>(highest_of(op.to));
+  return map_sources<0, 1, 2>(
+      out, in, [low, high, ties_away = op.ties_away](Vec x, Vec scale, Vec zero_point) FERRULE_LAMBDA {
+        x = clamp(x / scale, splat(-0x1p20F), splat(0x1p20F));
+        if (ties_away) x = hn::Trunc(x) + hn::Trunc((x - hn::Trunc(x)) * splat(2));
+        const IntVec whole = hn::Min(hn::Max(nearest(x) + as_ints(zero_point), splat_int(low)), splat_int(high));
+        return hn::IfThenZeroElse(hn::IsNaN(x), as_lanes(whole));
+      });
+}
+
+bool apply_op(const Dequantize& op, const Block& out, const Source* in) {
+  return op.to == DType::f32 && map_sources<0, 1, 2>(out, in, [](Vec x, Vec scale, Vec zero_point) FERRULE_LAMBDA {
+           return (to_float(x) - to_float(zero_point)) * scale;
+         });
+}
+
+/// A `Rescaling` in registers, for one vector of columns.
+template <Rounding kRounding>
+class Rescaler {
+ public:
+  HWY_INLINE Rescaler(const Rescaling& r, int64_t column)
+      : factor_(load_ints(&r.factors[column])),
+        shift_(load_ints(&r.shifts[column])),
+        zero_point_(splat_int(r.zero_point)),
+        low_(splat_int(r.low - r.zero_point)),
+        high_(splat_int(r.high - r.zero_point)) {}
+
+  HWY_INLINE IntVec operator()(IntVec sum) const {
+    if constexpr (kRounding == Rounding::float_product) {
+      const Vec scaled = hn::ConvertTo(kFloats, sum) * as_lanes(factor_);
+      return nearest(clamp(scaled, hn::ConvertTo(kFloats, low_), hn::ConvertTo(kFloats, high_))) + zero_point_;
+    } else {
+      constexpr hn::Repartition<int64_t, Floats> kLongs;
+      const auto odd_of = [&](IntVec v) FERRULE_LAMBDA { return hn::Shuffle2301(v); };
+      const auto half = hn::Set(kLongs, 1 << 30);
+      const IntVec even = hn::BitCast(kInts, hn::ShiftLeft<1>(hn::MulEven(sum, factor_) + half));
+      const IntVec odd = hn::BitCast(kInts, hn::ShiftLeft<1>(hn::MulEven(odd_of(sum), odd_of(factor_)) + half));
+      const IntVec high = hn::OddEven(odd, odd_of(even));
+      // Ties go away from zero.
+      const IntVec mask = (splat_int(1) << shift_) - splat_int(1);
+      const IntVec threshold = hn::ShiftRight<1>(mask) - hn::ShiftRight<31>(high);
+      const IntVec rounded = (high >> shift_) - hn::VecFromMask(kInts, hn::Gt(hn::And(high, mask), threshold));
+      return hn::Min(hn::Max(rounded, low_), high_) + zero_point_;
+    }
+  }
+
+ private:
+  IntVec factor_;
+  IntVec shift_;
+  IntVec zero_point_;
+  IntVec low_;
+  IntVec high_;
+};
+
+template <Rounding kRounding>
+bool rescale(const Rescaling& op, const Block& out, const Source* in) {
+  const Rescaler<kRounding> rescaler(op, 0);
+  return MAP1(as_lanes(rescaler(as_ints(x))));
+}
+
+/// `finisher(column)` gives what stores the sums of one vector of columns, as `finish(sum, row, count)`.
+template <class Finisher>
+HWY_INLINE void for_each_sum(const Block sums, int64_t first_column, const Completion c, const Finisher& finisher) {
+  for (int64_t i = 0; i < sums.columns; i += kLanes) {
+    const auto finish = finisher(i);
+    const IntVec offset = load_ints(c.offsets + first_column + i);
+    const IntVec shift = c.weight_shifts != nullptr ? load_ints(c.weight_shifts + first_column + i) : offset;
+    const auto finish_rows = [&](int64_t count, const auto& read) FERRULE_LAMBDA {
+      for (int64_t row = 0; row < sums.rows; ++row)
+        finish(read(load(sums.data + row * sums.pitch + i), row) + offset, row, count);
+    };
+    const int64_t count = sums.columns - i;
+    if (c.sums_are_floats) {
+      finish_rows(count, [](Vec sum, int64_t) FERRULE_LAMBDA { return hn::NearestInt(sum); });
+    } else if (c.weight_shifts != nullptr) {
+      finish_rows(count, [&](Vec sum, int64_t row) FERRULE_LAMBDA {
+        return as_ints(sum) + shift * as_ints(splat(c.row_sums[row * c.sum_pitch]));
+      });
+    } else {
+      finish_rows(count, [](Vec sum, int64_t) FERRULE_LAMBDA { return as_ints(sum); });
+    }
+  }
+}
+
+template <Rounding kRounding>
+void complete_bytes(const Block& sums, int64_t first_column, const Completion& c, uint8_t* out, int64_t pitch) {
+  for_each_sum(sums, first_column, c, [&](int64_t i) FERRULE_LAMBDA {
+    return [to = out + i, pitch, rescaler = Rescaler<kRounding>(*c.rescaling, first_column + i)](
+               IntVec sum, int64_t row, int64_t count)
+               FERRULE_LAMBDA { store_narrow(rescaler(sum), to + row * pitch, count); };
+  });
+}
+
+}  // namespace
+
+bool apply_to_integers(const Operation& operation, const Block& out, const Source* sources) {
+  if (const auto* op = std::get_if<Conversion>(&operation)) return apply_op(*op, out, sources);
+  if (const auto* op = std::get_if<OnIntegers>(&operation)) return apply_op(*op, out, sources);
+  if (const auto* op = std::get_if<Quantize>(&operation)) return apply_op(*op, out, sources);
+  if (const auto* op = std::get_if<Dequantize>(&operation)) return apply_op(*op, out, sources);
+  const auto& op = std::get<Rescaling>(operation);
+  return (op.rounding == Rounding::fixed_point ? rescale<Rounding::fixed_point>
+                                               : rescale<Rounding::float_product>)(op, out, sources);
+}
+
+bool to_lanes(DType type, const std::byte* from, float* to, int64_t count) {
+  const auto same = [](IntVec x) FERRULE_LAMBDA { return as_lanes(x); };
+  switch (type) {
+    case DType::f32:
+    case DType::i32: std::copy_n(from, count * sizeof(float), reinterpret_cast<std::byte*>(to)); return true;
+    case DType::u8: return load_all<uint8_t>(from, to, count, same);
+    case DType::i8: return load_all<int8_t>(from, to, count, same);
+    case DType::u16: return load_all<uint16_t>(from, to, count, same);
+    case DType::i16: return load_all<int16_t>(from, to, count, same);
+    case DType::f16:
+      return load_all<uint16_t>(from, to, count, [](IntVec x) FERRULE_LAMBDA { return from_float16(x); });
+    case DType::bf16:
+      return load_all<uint16_t>(from, to, count, [](IntVec x) FERRULE_LAMBDA { return from_bfloat16(x); });
+    case DType::boolean:
+      return load_all<uint8_t>(
+          from, to, count, [](IntVec x) FERRULE_LAMBDA { return hn::ConvertTo(kFloats, hn::Min(x, splat_int(1))); });
+    case DType::i64:
+      for (int64_t i = 0, value = 0; i < count; ++i) {
+        std::memcpy(&value, from + i * sizeof value, sizeof value);
+        to[i] = static_cast<float>(value);
+      }
+      return true;
+    default: return false;
+  }
+}
+
+bool from_lanes(DType type, const float* from, std::byte* to, int64_t count) {
+  const auto same = [](Vec x) FERRULE_LAMBDA { return as_ints(x); };
+  switch (type) {
+    case DType::f32:
+    case DType::i32:
+      return to_lanes(type, reinterpret_cast<const std::byte*>(from), reinterpret_cast<float*>(to), count);
+    case DType::u8:
+    case DType::i8: return store_all<uint8_t>(from, to, count, same);
+    case DType::u16:
+    case DType::i16: return store_all<uint16_t>(from, to, count, same);
+    case DType::f16: return store_all<uint16_t>(from, to, count, [](Vec x) FERRULE_LAMBDA { return to_float16(x); });
+    case DType::bf16: return store_all<uint16_t>(from, to, count, [](Vec x) FERRULE_LAMBDA { return to_bfloat16(x); });
+    case DType::boolean: return store_all<uint8_t>(from, to, count, [](Vec x) FERRULE_LAMBDA { return nearest(x); });
+    default: return false;
+  }
+}
+
+void complete(const Block& sums, int64_t first_column, const Completion& c, std::byte* out, int64_t pitch) {
+  if (c.rescaling != nullptr) {
+    const auto finish = c.rescaling->rounding == Rounding::fixed_point ? complete_bytes<Rounding::fixed_point>
+                                                                       : complete_bytes<Rounding::float_product>;
+    return finish(sums, first_column, c, reinterpret_cast<uint8_t*>(out), pitch);
+  }
+  for_each_sum(sums, first_column, c, [&](int64_t i) FERRULE_LAMBDA {
+    return [to = reinterpret_cast<float*>(out) + i, pitch](IntVec sum, int64_t row, int64_t count) FERRULE_LAMBDA {
+      count >= kLanes ? store(as_lanes(sum), to + row * pitch) : Part(count).store(as_lanes(sum), to + row * pitch);
+    };
+  });
+}
+
+void center_bytes(bool are_signed, const std::byte* from, int64_t count, int32_t zero_point, float* to) {
+  const auto center = [by = splat_int(zero_point)](IntVec x) FERRULE_LAMBDA { return hn::ConvertTo(kFloats, x - by); };
+  are_signed ? load_all<int8_t>(from, to, count, center) : load_all<uint8_t>(from, to, count, center);
+}
+
+void flip_signs(const std::byte* from, int64_t count, std::byte* to) {
+  const Vec signs = as_lanes(splat_int(static_cast<int32_t>(0x80808080)));
+  for_each_vector({0, count / 4}, [&](int64_t i, auto at) FERRULE_LAMBDA {
+    at.store(hn::Xor(at.load(reinterpret_cast<const float*>(from) + i), signs), reinterpret_cast<float*>(to) + i);
+  });
+}
+
+}  // namespace ferrule::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ferrule::cpu::simd {
+
+FERRULE_DISPATCH(bool, to_lanes, (DType type, const std::byte* from, float* to, int64_t count), (type, from, to, count))
+FERRULE_DISPATCH(bool, from_lanes, (DType type, const float* from, std::byte* to, int64_t count),
+                 (type, from, to, count))
+FERRULE_DISPATCH(void, complete,
+                 (const Block& sums, int64_t first, const Completion& completion, std::byte* out, int64_t pitch),
+                 (sums, first, completion, out, pitch))
+FERRULE_DISPATCH(void, center_bytes,
+                 (bool are_signed, const std::byte* from, int64_t count, int32_t zero_point, float* to),
+                 (are_signed, from, count, zero_point, to))
+FERRULE_DISPATCH(void, flip_signs, (const std::byte* from, int64_t count, std::byte* to), (from, count, to))
+
+std::optional<Rescaling> Rescaling::of(const Requantize& op, int64_t columns) {
+  const bool is_fixed = op.rounding == Rounding::fixed_point;
+  if (op.low - op.zero_point < INT32_MIN || op.high - op.zero_point > INT32_MAX ||
+      bits_of(op.to) > (is_fixed ? 32 : 16))
+    return std::nullopt;
+  Rescaling rescaling{op.rounding, static_cast<int32_t>(op.zero_point), static_cast<int32_t>(op.low),
+                      static_cast<int32_t>(op.high)};
+  for (int64_t column = 0; column < columns + 16; ++column) {
+    const double factor = op.factors[std::min(column, std::ssize(op.factors) - 1)];
+    const FixedPoint fixed = FixedPoint::of(factor);
+    if (is_fixed && fixed.exponent > 0) return std::nullopt;
+    rescaling.factors.push_back(is_fixed ? fixed.multiplier : std::bit_cast<int32_t>(static_cast<float>(factor)));
+    rescaling.shifts.push_back(-fixed.exponent);
+  }
+  return rescaling;
+}
+
+}  // namespace ferrule::cpu::simd
+#endif
