@@ -1,6 +1,7 @@
 #include "ir/builder.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <unordered_map>
 
@@ -32,6 +33,7 @@ struct Builder::Scope {
   Values captures;
   std::map<std::pair<const Node*, int>, Value> localized;
   std::unordered_multimap<size_t, Node*> mergeable;
+  std::map<std::pair<DType, uint64_t>, Value> numbers;
 };
 
 Builder::Builder() { scopes_.push_back(std::make_unique<Scope>()); }
@@ -85,6 +87,14 @@ Values Builder::add_node(const Op& op, Values inputs, const std::vector<Closure>
 }
 
 Values Builder::copy(const Node& node, Values inputs, std::vector<Body> bodies) {
+  // Files repeat a number for each use. Once those are one value, the nodes that read them can be merged too.
+  if (const auto* number = node.op.as<Constant>();
+      number != nullptr && number->tensor.rank() == 0 && is_numeric(node.type().dtype)) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, number->tensor.data(), number->tensor.bytes());
+    Value& known = scopes_.back()->numbers[{node.type().dtype, bits}];
+    return {known ? known : known = constant(number->tensor)};
+  }
   Types types;
   types.reserve(node.results.size());
   for (const Result& result : node.results) types.push_back(result.type);

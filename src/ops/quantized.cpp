@@ -179,12 +179,17 @@ Value QuantizedBinary::lower(Builder&, const Values& in) const {
   const Value y = centered(in[1], second, DType::i32);
   if (kind == Binary::Kind::mul) return requantize(x * y, result.from_sums(factors_of(first, second, result, false)));
 
-  // Both sides go to a common unit, so much finer than either that their own roundings hardly count.
-  const double headroom = bits_of(in[0].dtype()) <= 8 ? 0x1p20 : 0x1p15;
+  const auto [left, right, last] = sum_steps(in[0].dtype());
+  const double headroom = headroom_for(in[0].dtype());
+  const Value first_term = requantize(x * headroom, left);
+  return requantize(binary(kind, first_term, requantize(y * headroom, right)), last);
+}
+
+std::array<Requantize, 3> QuantizedBinary::sum_steps(DType input) const {
   const double common = 2 * static_cast<double>(std::max(first.scales[0], second.scales[0]));
-  const Value left = requantize(x * headroom, {Rounding::fixed_point, {first.scales[0] / common}});
-  const Value right = requantize(y * headroom, {Rounding::fixed_point, {second.scales[0] / common}});
-  return requantize(binary(kind, left, right), result.from_sums({common / (headroom * result.quantization.scales[0])}));
+  return {Requantize{Rounding::fixed_point, {first.scales[0] / common}},
+          Requantize{Rounding::fixed_point, {second.scales[0] / common}},
+          result.from_sums({common / (headroom_for(input) * result.quantization.scales[0])})};
 }
 
 Type QuantizedPool::infer(Builder& b, const Values& in) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "ops/pool.h"
@@ -62,6 +64,10 @@ struct QuantizedBinary {
 
   Type infer(Builder& b, const Values& in) const;
   Value lower(Builder& b, const Values& in) const;
+  /// In fixed point, each side of a sum is multiplied by the headroom and goes to a common unit, so much finer than
+  /// either that their own roundings hardly count. The third step takes the sum to the result.
+  static double headroom_for(DType input) { return bits_of(input) <= 8 ? 0x1p20 : 0x1p15; }
+  std::array<Requantize, 3> sum_steps(DType input) const;
   static Dim work(const Node& node) { return product(node.type().shape); }
   std::string attributes() const { return Binary{kind}.attributes(); }
 };

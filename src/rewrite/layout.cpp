@@ -9,7 +9,7 @@
 #include "ops/gather.h"
 #include "ops/movement.h"
 #include "ops/pool.h"
-#include "ops/quantize.h"
+#include "ops/quantized.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/softmax.h"
@@ -32,7 +32,8 @@ Value turn(Builder& b, const Node& node, bool channels_last) {
 }
 
 bool is_elementwise(const Op& op) {
-  return op.as<Unary>() || op.as<Binary>() || op.as<Select>() || op.as<Cast>() || op.as<Activation>();
+  return op.as<Unary>() || op.as<Binary>() || op.as<Select>() || op.as<Cast>() || op.as<Activation>() ||
+         op.as<QuantizedBinary>();
 }
 
 /// Whether a transpose leaves every element where it is in memory, since it moves only axes of size 1.

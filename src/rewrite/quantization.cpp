@@ -9,7 +9,7 @@
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
-#include "ops/quantize.h"
+#include "ops/quantized.h"
 #include "rewrite/rules.h"
 
 namespace ferrule {
@@ -103,32 +103,46 @@ Value add_bias(Value real_sums, Value real_bias) {
   return bias && bias.dim(0) == real_sums.dim(-1) ? dequantize(sums->value + bias, sums->quantization) : Value();
 }
 
-/// The step from dequantised integers, perhaps clamped, to quantised ones.
-Value quantize_again(Value result, Value real, Value clamped) {
+/// What a `Quantize` of 16 bits or fewer makes, with any clamp before it as a range of integers.
+std::optional<QuantizedResult> result_of_quantizing(Value result, Value clamped) {
   const Quantize& op = *result.as<Quantize>();
-  const std::optional<Quantization> wanted =
-      is_integer(op.to) ? parameters_of(*result.node, op.granularity) : std::nullopt;
-  const std::optional<Integers> from = wanted && wanted->is_per_tensor() ? integers_of(real) : std::nullopt;
-  if (!from || bits_of(op.to) > 16) return {};
+  if (!is_integer(op.to) || bits_of(op.to) > 16 || op.ties_away) return std::nullopt;
+  const std::optional<Quantization> wanted = parameters_of(*result.node, op.granularity);
+  if (!wanted || !wanted->is_per_tensor()) return std::nullopt;
   const Activation limits =
       clamped ? *clamped.as<Activation>() : Activation{Activation::Kind::clamp, -HUGE_VAL, HUGE_VAL};
+  if (!(limits.alpha <= limits.beta)) return std::nullopt;
   const auto in_steps = [&](double bound) {
     const double steps =
         std::nearbyint(static_cast<float>(bound) / wanted->scales[0]) + static_cast<double>(wanted->zero_points[0]);
-    return std::clamp(steps, lowest_of(op.to), highest_of(op.to));
+    return std::llround(std::clamp(steps, lowest_of(op.to), highest_of(op.to)));
   };
-  const auto [low, high] = std::pair(in_steps(limits.alpha), in_steps(limits.beta));
-  if (op.ties_away || !(low <= high)) return {};
-  if (from->value.dtype() == op.to && from->quantization.scales == wanted->scales &&
-      from->quantization.zero_points == wanted->zero_points) {
-    return clamped ? clamp(from->value, low, high) : from->value;
+  return QuantizedResult{op.to, *wanted, Rounding::float_product, in_steps(limits.alpha), in_steps(limits.beta)};
+}
+
+Value add_integers(Value total, const std::optional<QuantizedResult>& result) {
+  const std::optional<Integers> x = result ? integers_of(total.operand(0)) : std::nullopt;
+  const std::optional<Integers> y = x ? integers_of(total.operand(1)) : std::nullopt;
+  if (!y || !x->quantization.is_per_tensor() || !y->quantization.is_per_tensor()) return {};
+  if (x->value.dtype() != result->dtype || y->value.dtype() != result->dtype) return {};
+  return total.builder().add(QuantizedBinary{Binary::Kind::add, x->quantization, y->quantization, *result},
+                             {x->value, y->value});
+}
+
+Value quantize_again(Value real, const std::optional<QuantizedResult>& result) {
+  const std::optional<Integers> from = result ? integers_of(real) : std::nullopt;
+  if (!from) return {};
+  const Quantization& wanted = result->quantization;
+  if (from->value.dtype() == result->dtype && from->quantization.scales == wanted.scales &&
+      from->quantization.zero_points == wanted.zero_points) {
+    return clamp(from->value, static_cast<double>(result->low), static_cast<double>(result->high));
   }
   if (!sums_of(real)) return {};
   std::vector<double> factors;
-  for (const float scale : from->quantization.scales) factors.push_back(scale / wanted->scales[0]);
-  if (std::ranges::max(factors) >= 0x1p31) return {};
-  return requantize(from->value, {Rounding::float_product, factors, from->quantization.axis, op.to,
-                                  wanted->zero_points[0], std::llround(low), std::llround(high)});
+  for (const float scale : from->quantization.scales) factors.push_back(scale / wanted.scales[0]);
+  return std::ranges::max(factors) < 0x1p31
+             ? requantize(from->value, result->from_sums(factors, from->quantization.axis))
+             : Value();
 }
 
 /// Whatever only picks elements can pick the integers.
@@ -148,9 +162,11 @@ Rules quantization_rules() {
   const Pattern bias = any_constant();
   const Pattern convolution = made_by<Conv>({real});
   const Pattern multiplied = made_by<MatMul>({real});
+  const Pattern total = real + made_by<Dequantize>({});
+  const Pattern unrounded = real | total;
   const Pattern clamped =
-      made_by<Activation>({real}, [](const Activation& op) { return op.kind == Activation::Kind::clamp; });
-  const Pattern quantized = made_by<Quantize>({real | clamped});
+      made_by<Activation>({unrounded}, [](const Activation& op) { return op.kind == Activation::Kind::clamp; });
+  const Pattern quantized = made_by<Quantize>({unrounded | clamped});
   const Pattern picked(
       [](Value value) {
         const auto* pool = value.as<Pool>();
@@ -163,7 +179,11 @@ Rules quantization_rules() {
       {"convolve-integers", convolution, [=](const Match& m) { return multiply_integers(m[convolution]); }},
       {"multiply-integers", multiplied, [=](const Match& m) { return multiply_integers(m[multiplied]); }},
       {"add-integer-bias", real + bias, [=](const Match& m) { return add_bias(m[real], m[bias]); }},
-      {"quantize-again", quantized, [=](const Match& m) { return quantize_again(m[quantized], m[real], m[clamped]); }},
+      {"quantize-again", quantized,
+       [=](const Match& m) {
+         const std::optional<QuantizedResult> result = result_of_quantizing(m[quantized], m[clamped]);
+         return m[total] ? add_integers(m[total], result) : quantize_again(m[real], result);
+       }},
       {"pick-integers", picked, [=](const Match& m) { return pick_integers(m[picked]); }},
   };
 }

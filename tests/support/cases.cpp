@@ -321,15 +321,40 @@ void add_quantized(Cases& cases) {
       }
       for (const Binary::Kind kind : {Binary::Kind::add, Binary::Kind::sub, Binary::Kind::mul}) {
         cases.add(
-            "quantized binary", {bytes({40, 70}), bytes({70})},
+            "quantized binary", {bytes({40, 70}), bytes(kind == Binary::Kind::add ? Sizes{40, 70} : Sizes{70})},
             [=](const Values& in) {
               return in[0].builder().add(QuantizedBinary{kind, input, {{0.031F}, {5}}, result(2)}, in);
             },
             0);
       }
       cases.add(
+          "dequantized sum", {bytes({2, 5, 9, 9}), bytes({2, 5, 9, 9})},
+          [=](const Values& in) {
+            const Value first = dequantize(in[0], input);
+            return quantize(clamp(first + dequantize(in[1], {{0.031F}, {5}}), -1, 6), type, result(2).quantization);
+          },
+          0);
+      cases.add(
           "quantize", {tensor({8}, {1, 3, 5, -1, -3, 400, -HUGE_VAL, std::nan("")})},
           [=](const Values& in) { return quantize(in[0], type, {{2}, {3}}, rounding == Rounding::fixed_point); }, 0);
+    }
+  }
+}
+
+void add_quantized_weights(Cases& cases) {
+  for (const DType type : {DType::u4, DType::i4, DType::i2, DType::u8, DType::i8}) {
+    for (const auto& [rows, block] : {std::pair(1, 32), {9, 0}, {300, 128}}) {
+      cases.add(fmt::format("{} weights in blocks of {}", type, block), {uniform({rows, 300}), uniform({rows, 230})},
+                [type, block = block](const Values& in) {
+                  Builder& b = in[0].builder();
+                  const auto codes = [&](const Sizes& shape) {
+                    return b.constant(uniform(shape, lowest_of(type), highest_of(type) + 1, type));
+                  };
+                  const Sizes shape = block > 0 ? Sizes{ceil_div(300, block), 230} : Sizes{230};
+                  const Value weights = dequantize(codes({300, 230}), b.constant(uniform(shape, 0.01, 0.02)),
+                                                   codes(shape), {DType::f32, {block > 0 ? 0 : 1, block}});
+                  return relu(matmul(in[0], weights) + weights_for(in[0], {230}) + in[1]);
+                });
     }
   }
 }
@@ -382,7 +407,7 @@ const std::vector<Case>& all_cases() {
   static const std::vector<Case> list = [] {
     Cases cases;
     for (const auto add : {add_elementwise, add_rows, add_products, add_windows, add_movement, add_narrow_types,
-                           add_quantized, add_blocks})
+                           add_quantized, add_quantized_weights, add_blocks})
       add(cases);
     return cases.list;
   }();

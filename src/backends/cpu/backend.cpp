@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "backends/cpu/expanding_linear.h"
 #include "backends/cpu/integer_weights.h"
 #include "backends/cpu/kernels.h"
 #include "core/clock.h"
@@ -11,6 +12,19 @@
 #include "plan/program.h"
 
 namespace ferrule::cpu {
+
+namespace {
+
+bool expands(const Node& node) {
+  return node.op.as<Linear>() && node.op.as<Linear>()->method == Linear::Method::expanding;
+}
+
+int64_t weight_bytes(const Node& node) {
+  if (node.op.as<Linear>()) return expands(node) ? expanding_weight_bytes(node) : describe_weights(node).bytes();
+  return node.op.as<IntegerLinear>() ? integer_weight_bytes(node) : 0;
+}
+
+}  // namespace
 
 class Backend::Target final : public plan::Target {
  public:
@@ -21,10 +35,7 @@ class Backend::Target final : public plan::Target {
     const std::scoped_lock lock(compiling_);
     int64_t bytes = 0;
     all_nodes(*graph, [&](const Node& node) {
-      const int64_t own = node.op.as<Linear>()          ? describe_weights(node).bytes()
-                          : node.op.as<IntegerLinear>() ? integer_weight_bytes(node)
-                                                        : 0;
-      bytes = checked_add(bytes, round_up(own, kAlignment));
+      bytes = checked_add(bytes, round_up(weight_bytes(node), kAlignment));
       return true;
     });
     weights_.begin(bytes, share_weights);
@@ -32,12 +43,12 @@ class Backend::Target final : public plan::Target {
   }
 
   std::unique_ptr<Kernel> kernel_for(const Node& node) override {
-    if (node.op.as<Linear>()) return linear_kernel(node, weights_);
+    if (node.op.as<Linear>()) return (expands(node) ? expanding_kernel : linear_kernel)(node, weights_);
     if (node.op.as<IntegerLinear>()) return integer_linear_kernel(node, weights_);
     const bool rounds = precision_ == Precision::fast && simd::processor().gains_from_int16();
     if (auto kernel = product_kernel(node, rounds ? simd::Arithmetic::int16 : simd::Arithmetic::float32)) return kernel;
-    for (const auto make :
-         {elementwise_kernel, pool_kernel, softmax_kernel, layer_norm_kernel, reduce_kernel, gather_kernel}) {
+    for (const auto make : {elementwise_kernel, quantized_sum_kernel, pool_kernel, softmax_kernel, layer_norm_kernel,
+                            reduce_kernel, gather_kernel}) {
       if (auto kernel = make(node)) return kernel;
     }
     return nullptr;

@@ -15,8 +15,8 @@ std::string label(const Op& op) {
 }  // namespace
 
 Value Linear::lower(Builder& b, const Values& in) const {
-  Value y = method != Method::pointwise ? conv(in[0], in[1], in[2], window, groups)
-                                        : matmul(in[0], transpose_matrices(flatten(in[1], 1, in[1].rank()))) + in[2];
+  Value y = method >= Method::direct ? conv(in[0], in[1], in[2], window, groups)
+                                     : matmul(in[0], transpose_matrices(flatten(in[1], 1, in[1].rank()))) + in[2];
   y = clamp(in.size() > 3 ? y + in[3] : y, low, high);
   return reshape(activation ? b.add(*activation, {y}) : y, type.shape);
 }
@@ -24,7 +24,7 @@ Value Linear::lower(Builder& b, const Values& in) const {
 Dim Linear::work(const Node& node) { return Conv::work(node); }
 
 std::string Linear::attributes() const {
-  return fmt::format("{}{}{}", method != Method::pointwise ? Conv{window, groups}.attributes() : "pointwise",
+  return fmt::format("{}{}{}", method >= Method::direct ? Conv{window, groups}.attributes() : "pointwise",
                      low == -HUGE_VAL && high == HUGE_VAL ? "" : fmt::format(", clamp {:g} {:g}", low, high),
                      activation ? ", " + label(*activation) : "");
 }

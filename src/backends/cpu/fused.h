@@ -15,6 +15,7 @@ namespace ferrule::cpu {
 struct Linear {
   enum class Method : uint8_t {
     pointwise,  ///< Maps the last axis of x, as a matmul does. It has no use for the window.
+    expanding,  ///< The same, with weights that stay quantised.
     direct,
     depthwise,
     winograd,

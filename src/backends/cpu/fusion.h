@@ -24,6 +24,9 @@ Rules linear_rules(Precision precision);
 /// Makes `IntegerLinear` nodes from the lowerings of quantised operators.
 Rules integer_rules();
 
+/// Whether a node is a quantised sum that has a kernel.
+bool is_byte_sum(const Node& node);
+
 /// What a node would run as in a `Chain`, if it can be in one.
 std::optional<simd::Operation> link_operation(const Node& node);
 

@@ -13,6 +13,11 @@ namespace {
 
 /// The bytes and the zero point that int32 numbers were made from. Others may read those numbers too.
 std::optional<std::pair<Value, Value>> uncenter(Value centered) {
+  if (centered.as<Transpose>() || centered.as<Reshape>()) {
+    auto inner = uncenter(centered.operand(0));
+    if (inner) inner->first = centered.builder().add(centered.node->op, {inner->first});
+    return inner;
+  }
   const auto* binary = centered.as<Binary>();
   const bool subtracts =
       binary != nullptr && binary->kind == Binary::Kind::sub && product(centered.operand(1).shape()) == 1;

@@ -27,6 +27,7 @@ inline double pass_cycles(int64_t count) { return 6 * multiply_cycles(static_cas
 std::unique_ptr<Kernel> linear_kernel(const Node& node, WeightStore& store);
 std::unique_ptr<Kernel> integer_linear_kernel(const Node& node, WeightStore& store);
 std::unique_ptr<Kernel> elementwise_kernel(const Node& node);
+std::unique_ptr<Kernel> quantized_sum_kernel(const Node& node);
 std::unique_ptr<Kernel> pool_kernel(const Node& node);
 std::unique_ptr<Kernel> product_kernel(const Node& node, simd::Arithmetic arithmetic);
 std::unique_ptr<Kernel> softmax_kernel(const Node& node);
@@ -82,6 +83,31 @@ class RowTask : public Task {
   int64_t in_pitch_;
   int64_t out_pitch_;
   int64_t width_;
+};
+
+/// What follows the sums of a `Linear` node, whose operands are x, perhaps a residual, and the result.
+class Ending {
+ public:
+  explicit Ending(const Linear& op)
+      : low_(static_cast<float>(op.low)),
+        high_(static_cast<float>(op.high)),
+        activation_(op.activation ? operation_of(*op.activation) : std::nullopt) {}
+
+  static int64_t residual_pitch(std::span<const View> operands) {
+    return operands.size() > 2 ? *operands[1].pitch() : 0;
+  }
+
+  /// For the part of the result that starts at a row and a column.
+  simd::Epilogue epilogue(const Frame& frame, const float* bias, int64_t residual_pitch, int64_t row,
+                          int64_t column) const {
+    const float* residual = frame.operands.size() > 2 ? frame.at(1) + row * residual_pitch + column : nullptr;
+    return {bias, residual, residual_pitch, low_, high_, activation_ ? &*activation_ : nullptr};
+  }
+
+ private:
+  float low_;
+  float high_;
+  std::optional<simd::Operation> activation_;
 };
 
 /// Calls `visit(item, part)` for each item that a range touches, where each item is `size` long.

@@ -11,14 +11,14 @@ namespace {
 struct Layer {
   const Linear& op;
   PackedWeights weights;
-  std::optional<simd::Operation> activation;
+  Ending ending;
 };
 
 /// A layer with its residual's place.
 class BoundLayer {
  public:
   BoundLayer(const Layer& layer, std::span<const View> operands, Task& task)
-      : weights(layer.weights), layer_(layer), residual_pitch_(operands.size() > 2 ? *operands[1].pitch() : 0) {
+      : weights(layer.weights), layer_(layer), residual_pitch_(Ending::residual_pitch(operands)) {
     task.weight_bytes = weights.bytes();
     task.overwritable_input = operands.size() > 2 ? 1 : -1;
     task.cycles = multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(weights.bytes() / kFloat)) +
@@ -26,14 +26,7 @@ class BoundLayer {
   }
 
   simd::Epilogue epilogue(const Frame& frame, int64_t first_row, int64_t group = 0) const {
-    const float* residual =
-        frame.operands.size() > 2 ? frame.at(1) + first_row * residual_pitch_ + group * weights.outputs : nullptr;
-    return {weights.bias(group),
-            residual,
-            residual_pitch_,
-            static_cast<float>(layer_.op.low),
-            static_cast<float>(layer_.op.high),
-            layer_.activation ? &*layer_.activation : nullptr};
+    return layer_.ending.epilogue(frame, weights.bias(group), residual_pitch_, first_row, group * weights.outputs);
   }
 
   const PackedWeights& weights;
@@ -142,8 +135,7 @@ class SweepTask final : public WindowTask {
 
 class LinearKernel final : public Kernel {
  public:
-  LinearKernel(const Linear& op, PackedWeights weights)
-      : layer_{op, std::move(weights), op.activation ? operation_of(*op.activation) : std::nullopt} {}
+  LinearKernel(const Linear& op, PackedWeights weights) : layer_{op, std::move(weights), Ending(op)} {}
 
   bool reads(size_t input) const override { return input == 0 || input == 3; }
 

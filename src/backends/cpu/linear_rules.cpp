@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backends/cpu/fused.h"
+#include "backends/cpu/expanding_linear.h"
 #include "backends/cpu/fusion.h"
 #include "backends/cpu/simd/processor.h"
 #include "ops/conv.h"
@@ -68,7 +68,11 @@ Value to_linear(Value result, Precision precision) {
   const Values& in = result.node->inputs;
   std::optional<Product> product = as_product(result, in[0], true);
   if (!product) return {};
-  choose_arithmetic(product->op, product->weights, precision);
+  if (product->op.method == Linear::Method::pointwise && can_stay_quantized(product->weights)) {
+    product->op.method = Linear::Method::expanding;
+  } else {
+    choose_arithmetic(product->op, product->weights, precision);
+  }
   const bool has_bias = in.size() > 2 && in[2].node->is_constant;
   const Value bias = has_bias ? in[2] : full(result.builder(), DType::f32, {product->weights.dim(0)}, 0);
   const Value sums = result.builder().add(product->op, {product->x, product->weights, bias});
@@ -147,7 +151,7 @@ Rules linear_rules(Precision precision) {
       {"scale-into-linear", sums * c,
        [=](const Match& m) {
          Extension e(m[linear], m[sums]);
-         const Value scale = e.per_channel(m[c]);
+         const Value scale = e.op.method != Linear::Method::expanding ? e.per_channel(m[c]) : Value();
          if (!scale) return scale;
          e.in = {e.in[0], e.in[1] * along(scale, e.in[1], 0), e.in[2] * scale};
          return e.build();

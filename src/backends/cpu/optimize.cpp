@@ -30,7 +30,7 @@ bool has_float_kernel(const Op& op) {
 bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
 
 bool stays_whole(const Node& node) {
-  if (node.is_constant || is_named_movement(node.op) || link_operation(node)) return true;
+  if (node.is_constant || is_named_movement(node.op) || link_operation(node) || is_byte_sum(node)) return true;
   return has_float_kernel(node.op) && node.type().dtype == DType::f32;
 }
 

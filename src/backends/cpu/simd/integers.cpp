@@ -185,10 +185,13 @@ class Rescaler {
         low_(splat_int(r.low - r.zero_point)),
         high_(splat_int(r.high - r.zero_point)) {}
 
+  HWY_INLINE IntVec round(Vec steps) const {
+    return nearest(clamp(steps, hn::ConvertTo(kFloats, low_), hn::ConvertTo(kFloats, high_))) + zero_point_;
+  }
+
   HWY_INLINE IntVec operator()(IntVec sum) const {
     if constexpr (kRounding == Rounding::float_product) {
-      const Vec scaled = hn::ConvertTo(kFloats, sum) * as_lanes(factor_);
-      return nearest(clamp(scaled, hn::ConvertTo(kFloats, low_), hn::ConvertTo(kFloats, high_))) + zero_point_;
+      return round(hn::ConvertTo(kFloats, sum) * as_lanes(factor_));
     } else {
       constexpr hn::Repartition<int64_t, Floats> kLongs;
       const auto odd_of = [&](IntVec v) FERRULE_LAMBDA { return hn::Shuffle2301(v); };
@@ -251,7 +254,65 @@ void complete_bytes(const Block& sums, int64_t first_column, const Completion& c
   });
 }
 
+template <class T>
+void add_bytes_of(const ByteSum& sum, const T* first, const T* second, int64_t count, uint8_t* out) {
+  const auto each = [&, x_zero = splat_int(sum.zero_points[0]),
+                     y_zero = splat_int(sum.zero_points[1])](const auto& add) FERRULE_LAMBDA {
+    for_each_vector({0, count}, [&]<class Access>(int64_t i, Access) FERRULE_LAMBDA {
+      const int64_t lanes = std::same_as<Access, Whole> ? kLanes : count - i;
+      store_narrow(add(load_narrow(first + i, lanes) - x_zero, load_narrow(second + i, lanes) - y_zero), out + i,
+                   lanes);
+    });
+  };
+  if (sum.rounding == Rounding::fixed_point) {
+    using Step = Rescaler<Rounding::fixed_point>;
+    return each(
+        [left = Step(sum.steps[0], 0), right = Step(sum.steps[1], 0), last = Step(sum.steps[2], 0)](IntVec x, IntVec y)
+            FERRULE_LAMBDA { return last(left(hn::ShiftLeft<20>(x)) + right(hn::ShiftLeft<20>(y))); });
+  }
+  each([scales = sum.scales, last = Rescaler<Rounding::float_product>(sum.steps[2], 0)](IntVec x, IntVec y)
+           FERRULE_LAMBDA {
+             // Each product is rounded by itself, as on a processor that cannot fuse it with the sum.
+             const Vec real = in_register(hn::ConvertTo(kFloats, x) * splat(scales[0])) +
+                              in_register(hn::ConvertTo(kFloats, y) * splat(scales[1]));
+             return last.round(real / splat(scales[2]));
+           });
+}
+
+template <int kBits>
+void expand_blocks(const float* packed, int64_t blocks, int64_t depth, int64_t width, float* out) {
+  constexpr int kCodes = 32 / kBits;
+  for (; blocks > 0; --blocks, packed += (2 + depth / kCodes) * width, out += depth * width) {
+    for (int64_t column = 0; column < width; column += kLanes) {
+      const Vec scale = load(packed + column);
+      const Vec zero_point = load(packed + width + column);
+      float* to = out + column;
+      for (int64_t row = 2; row < 2 + depth / kCodes; ++row) {
+        const float* word = packed + row * width + column;
+        __builtin_prefetch(word + 1024);
+        IntVec codes = as_ints(load(word));
+        FERRULE_UNROLL
+        for (int i = 0; i < kCodes; ++i, to += width, codes = hn::ShiftRight<kBits>(codes)) {
+          store((hn::ConvertTo(kFloats, hn::And(codes, splat_int((1 << kBits) - 1))) - zero_point) * scale, to);
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
+
+void add_bytes(const ByteSum& sum, const std::byte* first, const std::byte* second, int64_t count, std::byte* out) {
+  const auto add = [&]<class T>(T) {
+    add_bytes_of(sum, reinterpret_cast<const T*>(first), reinterpret_cast<const T*>(second), count,
+                 reinterpret_cast<uint8_t*>(out));
+  };
+  sum.are_signed ? add(int8_t{}) : add(uint8_t{});
+}
+
+void expand(const float* packed, int64_t blocks, int64_t depth, int64_t bits, int64_t width, float* out) {
+  (bits == 4 ? expand_blocks<4> : expand_blocks<8>)(packed, blocks, depth, width, out);
+}
 
 bool apply_to_integers(const Operation& operation, const Block& out, const Source* sources) {
   if (const auto* op = std::get_if<Conversion>(&operation)) return apply_op(*op, out, sources);
@@ -346,6 +407,12 @@ FERRULE_DISPATCH(void, complete,
 FERRULE_DISPATCH(void, center_bytes,
                  (bool are_signed, const std::byte* from, int64_t count, int32_t zero_point, float* to),
                  (are_signed, from, count, zero_point, to))
+FERRULE_DISPATCH(void, add_bytes,
+                 (const ByteSum& sum, const std::byte* first, const std::byte* second, int64_t count, std::byte* out),
+                 (sum, first, second, count, out))
+FERRULE_DISPATCH(void, expand,
+                 (const float* packed, int64_t blocks, int64_t depth, int64_t bits, int64_t width, float* out),
+                 (packed, blocks, depth, bits, width, out))
 FERRULE_DISPATCH(void, flip_signs, (const std::byte* from, int64_t count, std::byte* to), (from, count, to))
 
 std::optional<Rescaling> Rescaling::of(const Requantize& op, int64_t columns) {

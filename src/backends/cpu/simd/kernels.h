@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <span>
 #include <variant>
@@ -90,6 +91,20 @@ struct Completion {
 };
 void complete(const Block& sums, int64_t first_column, const Completion& completion, std::byte* out, int64_t out_pitch);
 
+/// A `QuantizedBinary` that adds bytes. In floats it uses the three scales and the last step's limits.
+struct ByteSum {
+  bool are_signed;
+  Rounding rounding;
+  std::array<int32_t, 2> zero_points;
+  std::array<float, 3> scales;
+  std::array<Rescaling, 3> steps = {};
+};
+void add_bytes(const ByteSum& sum, const std::byte* first, const std::byte* second, int64_t count, std::byte* out);
+
+/// Turns blocks of a panel of weights into floats. A block is a row of scales, a row of zero points, and rows of words
+/// that hold the unsigned codes of `depth` inputs, lowest first.
+void expand(const float* packed, int64_t blocks, int64_t depth, int64_t bits, int64_t width, float* out);
+
 /// Bytes less their zero point, as floats.
 void center_bytes(bool are_signed, const std::byte* from, int64_t count, int32_t zero_point, float* to);
 /// Copies whole words of bytes with their top bits flipped, which makes int8 into uint8 that is 128 more.
@@ -103,6 +118,13 @@ struct Epilogue {
   float low = -HUGE_VALF;
   float high = HUGE_VALF;
   const Operation* activation = nullptr;
+
+  /// What falls to one of several blocks of the depth, which add up their sums in `c`.
+  Epilogue of_block(const Block& c, bool is_first, bool is_last) const {
+    Epilogue part = is_last ? *this : Epilogue{bias, addend, addend_pitch};
+    if (!is_first) std::tie(part.bias, part.addend, part.addend_pitch) = std::tuple(nullptr, c.data, c.pitch);
+    return part;
+  }
 };
 
 // Matrix products.

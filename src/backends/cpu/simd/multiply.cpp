@@ -129,13 +129,10 @@ void multiply(const Product& p, Range columns) {
       for (int64_t column = columns.begin; column < columns.end; column += kPanel) {
         const Block c{p.c.data + row * p.c.pitch + column, p.c.pitch, std::min(block_rows, p.c.rows - row),
                       std::min(kPanel, columns.end - column)};
-        Epilogue epilogue{nullptr, c.data, c.pitch};
-        if (done == 0) {
-          const Epilogue& own = p.epilogue;
-          epilogue = {own.bias != nullptr ? own.bias + column : nullptr,
-                      own.addend != nullptr ? own.addend + row * own.addend_pitch + column : nullptr, own.addend_pitch};
-        }
-        if (is_last) std::tie(epilogue.low, epilogue.high) = std::tuple(p.epilogue.low, p.epilogue.high);
+        Epilogue epilogue = p.epilogue;
+        if (epilogue.bias != nullptr) epilogue.bias += column;
+        if (epilogue.addend != nullptr) epilogue.addend += row * epilogue.addend_pitch + column;
+        epilogue = epilogue.of_block(c, done == 0, is_last);
 
         // After the last block of all lie the next layer's weights.
         const float* next = column + kPanel < columns.end ? b_at(column + kPanel, done)

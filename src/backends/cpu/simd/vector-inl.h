@@ -56,10 +56,12 @@ HWY_INLINE Vec add_pairs(Vec first, Vec second) {
   return hn::ConcatEven(kFloats, second, first) + hn::ConcatOdd(kFloats, second, first);
 }
 
-/// Stops the compiler from loading a value again for each use.
+/// Stops the compiler from loading a value again for each use, and from fusing what made it with what uses it.
 HWY_INLINE Vec in_register(Vec v) {
 #if HWY_ARCH_X86
   asm("" : "+v"(v.raw));
+#elif HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128 && HWY_ARCH_ARM_A64
+  asm("" : "+w"(v.raw));
 #endif
   return v;
 }
@@ -146,7 +148,7 @@ struct Panel {
   const float* b;
   int64_t b_pitch;
   Block c;
-  Epilogue epilogue;  ///< Without its activation.
+  Epilogue epilogue;  ///< Its activation is left to the caller.
   /// Memory to bring into the cache, spread over the work.
   const std::byte* ahead;
   int64_t ahead_bytes;
