@@ -130,13 +130,14 @@ def _operator(op, graph, model):
     return made
 
 
-def write(*graphs, identifier=b"TFL3"):
+def write(*graphs, identifier=b"TFL3", edit=lambda _: None):
     model = table("Model", version=3, operatorCodes=[], subgraphs=[], buffers=[table("Buffer")])
     for graph in graphs:
         tensors = [_tensor(tensor, f"t{i}", model) for i, tensor in enumerate(graph.tensors)]
         inputs, outputs = ([graph.tensors.index(x) for x in ports] for ports in (graph.inputs, graph.outputs))
         operators = [_operator(op, graph, model) for op in graph.ops]
         model.subgraphs.append(table("SubGraph", tensors=tensors, inputs=inputs, outputs=outputs, operators=operators))
+    edit(model)
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), identifier)
     return bytes(builder.Output())
