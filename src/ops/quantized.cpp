@@ -92,6 +92,12 @@ Value with_floats(const QuantizedConv& op, const Values& in) {
 }
 
 Value with_floats(const QuantizedMatMul& op, const Values& in) {
+  if (in.size() > 2 && in[0].rank() > 2 &&
+      in[1].rank() == 2) {  // Runtimes know a product with a bias only of matrices.
+    Shape shape = in[0].shape();
+    shape.back() = in[1].dim(1);
+    return reshape(with_floats(op, {flatten(in[0], 0, in[0].rank() - 1), in[1], in[2]}), shape);
+  }
   const Value x = dequantize(in[0], op.input);
   const Value y = matmul(x, dequantize(in[1], op.weights));
   return quantize_result(in.size() > 2 ? y + real_bias(in, op.input, op.weights) : y, op.result);

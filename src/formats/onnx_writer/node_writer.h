@@ -143,4 +143,8 @@ Graph write_open_ranks(const Graph& graph);
 /// A rewrite that spells quantised operators as dequantise, float operator, quantise.
 Values spell_quantized(Builder& b, Node& node);
 
+/// Transposes and reshapes on the integers' side of a quantisation. Runtimes expect an operator to read its
+/// DequantizeLinear directly, and from opset 21 on ONNX Runtime fails on int8 where it does not.
+Values move_integers(Builder& b, Node& node);
+
 }  // namespace ferrule::onnx_writer

@@ -112,4 +112,20 @@ Values spell_quantized(Builder& b, Node& node) {
   return {b.add(op, inputs)};
 }
 
+Values move_integers(Builder& b, Node& node) {
+  if (node.inputs.empty()) return {};
+  const Node& source = *node.inputs[0].node;
+  const auto moves = [](const Node& step) {
+    return step.op.as<Transpose>() != nullptr || step.op.as<Reshape>() != nullptr;
+  };
+  const auto replay = [&](const Node& step, Value x) {
+    Values inputs = step.inputs;
+    inputs[0] = x;
+    return b.add(step.op, inputs);
+  };
+  const bool follows = moves(node) && source.op.as<Dequantize>() != nullptr && source.inputs[1].rank() == 0;
+  const bool precedes = moves(source) && node.op.as<Quantize>() != nullptr && node.inputs[1].rank() == 0;
+  return follows || precedes ? Values{replay(source, replay(node, source.inputs[0]))} : Values();
+}
+
 }  // namespace ferrule::onnx_writer

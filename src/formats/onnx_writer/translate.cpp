@@ -54,7 +54,7 @@ Values take_over(Builder& b, Node& node, const Values& replacements) {
 
 Graph prepare(const Graph& graph) {
   const Graph spelled = rewrite(rewrite(simplify(graph), spell_quantized), write_block_moves);
-  return write_open_ranks(simplify(with_layout(spelled, false)));
+  return write_open_ranks(rewrite(simplify(with_layout(spelled, false)), move_integers));
 }
 
 Graph translate(const Graph& graph, int opset) {
