@@ -45,6 +45,8 @@ ferrule_part(verify USES ferrule_ir)
 
 ferrule_part(formats/npy USES ferrule_core dependency::zip)
 
+ferrule_part(quantize FAST USES ferrule_runtime ferrule_formats_npy dependency::stb)
+
 ferrule_part(library SHARED USES ferrule_runtime)
 ferrule_export_only(ferrule_library ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
 set_target_properties(ferrule_library PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME ferrule VERSION ${PROJECT_VERSION}
@@ -53,6 +55,6 @@ target_include_directories(ferrule_library INTERFACE $<BUILD_INTERFACE:${PROJECT
 target_compile_features(ferrule_library INTERFACE cxx_std_20)
 add_library(ferrule::ferrule ALIAS ferrule_library)
 
-ferrule_part(cli PROGRAM USES ferrule_runtime ferrule_verify ferrule_formats_npy dependency::cli11 dependency::json)
+ferrule_part(cli PROGRAM USES ferrule_quantize ferrule_verify dependency::cli11 dependency::json)
 target_link_options(ferrule_cli PRIVATE LINKER:--gc-sections)
 set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

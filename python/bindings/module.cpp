@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include "opening.h"
+#include "quantizing.h"
 #include "runtime/convert.h"
 #include "runtime/session.h"
 
@@ -256,4 +257,5 @@ NB_MODULE(_ferrule, module) {
   bind_error(module);
   bind_tensor_info(module);
   bind_model(module);
+  bind_quantize(module);
 }

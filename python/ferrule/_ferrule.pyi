@@ -97,3 +97,29 @@ def convert(
 
     With no `opset` that is 17, or the lowest later one that the model needs. The other arguments are those of `load`.
     """
+
+def quantize(
+    path_or_bytes: _Source,
+    out: str | os.PathLike[str],
+    calibration: str | os.PathLike[str] | None = None,
+    *,
+    weights_only: bool = False,
+    bits: Literal[4, 8] = 8,
+    max_error: float | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    bgr: bool = False,
+    opset: int | None = None,
+    threads: int | None = None,
+    progress: Callable[[str, int, int], object] | None = None,
+    weights: _Source | None = None,
+    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    signature: str | None = None,
+) -> dict[str, Any]:
+    """Writes a model out as ONNX with 8-bit layers, from a folder of real inputs or with `weights_only`.
+
+    Returns `opset`, the worst output's `error` on that data, and `layers`, each with its `name`, `kind`, `error` and
+    whether it was `quantized`. `progress` gets the name of a pass, and how many of how many files it has done.
+    """

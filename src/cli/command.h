@@ -46,5 +46,6 @@ std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> verify_command();
 std::unique_ptr<Command> convert_command();
+std::unique_ptr<Command> quantize_command();
 
 }  // namespace ferrule::cli

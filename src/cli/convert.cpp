@@ -4,7 +4,6 @@
 
 #include "cli/options.h"
 #include "cli/report.h"
-#include "core/text.h"
 #include "formats/onnx_writer/write.h"
 
 namespace ferrule::cli {
@@ -22,8 +21,7 @@ class Convert final : public Command {
 
   int run() override {
     const Options options = shared_.options();
-    if (!lowercase(out_).ends_with(".onnx"))
-      throw UsageError(fmt::format("expected an output that ends in .onnx, got {}", out_));
+    expect_onnx_output(out_);
     if (opset_ != kNotGiven && (opset_ < kOldestWrittenOpset || opset_ > kNewestWrittenOpset)) {
       throw UsageError(
           fmt::format("expected an --opset from {} to {}, got {}", kOldestWrittenOpset, kNewestWrittenOpset, opset_));

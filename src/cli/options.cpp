@@ -89,6 +89,11 @@ Options SharedOptions::options() const {
   return options;
 }
 
+void expect_onnx_output(const std::string& output) {
+  if (!lowercase(output).ends_with(".onnx"))
+    throw UsageError(fmt::format("expected an output that ends in .onnx, got {}", output));
+}
+
 void expect_distinct(const std::string& output, const std::string& input) {
   std::error_code missing;
   if (std::filesystem::equivalent(output, input, missing)) {

@@ -23,6 +23,9 @@ struct SharedOptions {
   std::string max_memory_;
 };
 
+/// Refuses a name that would mislead about the format.
+void expect_onnx_output(const std::string& output);
+
 /// Refuses to write a result over a file that the command reads.
 void expect_distinct(const std::string& output, const std::string& input);
 

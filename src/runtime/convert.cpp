@@ -23,11 +23,13 @@ namespace {
 
 }  // namespace
 
-int convert_to_onnx(const Network& network, const std::string& path, int opset) {
+int convert_to_onnx(const Network& network, const std::string& path, int opset,
+                    const std::function<Graph(const Graph&)>& transform) {
   return network.guarded([&] {
-    const std::optional<Graph> graph = network.build();
+    std::optional<Graph> graph = network.build();
     if (!graph) ask_for_shapes(network);
     try {
+      if (transform) graph = transform(*graph);
       return write_onnx(*graph, path, {opset, network.file().metadata, network.file().outputs});
     } catch (const NeedsInputs&) {
       ask_for_shapes(network);

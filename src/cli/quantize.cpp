@@ -1,0 +1,110 @@
+#include "quantize/quantize.h"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdio>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "cli/options.h"
+#include "cli/report.h"
+
+namespace ferrule::cli {
+namespace {
+
+std::vector<double> parse_numbers(std::string text, std::string_view option) {
+  std::ranges::replace(text, ',', ' ');
+  std::istringstream stream(text);
+  std::vector<double> numbers;
+  while (!(stream >> std::ws).eof()) {
+    if (!(stream >> numbers.emplace_back()))
+      throw UsageError(fmt::format("expected numbers with commas between them after {}", option));
+  }
+  return numbers;
+}
+
+/// Draws a bar on a terminal, and otherwise writes one line for each pass.
+void show_progress(std::string_view pass, size_t done, size_t total) {
+  constexpr size_t kWidth = 30;
+  if (isatty(STDERR_FILENO) == 0 && done < total) return;
+  const std::string bar =
+      fmt::format("{:<20} [{:<{}}] {}/{}", pass, std::string(kWidth * done / total, '#'), kWidth, done, total);
+  std::fputs((bar + (done < total ? "\r" : "\n")).c_str(), stderr);
+}
+
+class Quantize final : public Command {
+ public:
+  Quantize() : Command("quantize", "Write a model out as ONNX with 8-bit layers") {
+    add({{"-o,--out", &out_, "OUT.onnx", "Where to write it", true},
+         {"--calibration", &settings_.calibration, "FOLDER", "Real inputs, as .npy, .npz or picture files"},
+         {"--weights-only", &weights_only_, "", "Quantise only the weights, which needs no data"},
+         {"--bits", &settings_.weight_bits, "N", "Of a matmul's weights, with --weights-only: 8 or 4"},
+         {"--max-error", &max_error_, "E",
+          "Leave the worst layers in float until no output's relative error is over E"},
+         {"--mean", &mean_, "R,G,B", "For pictures: what is taken from each pixel, which runs from 0 to 255"},
+         {"--std", &deviation_, "R,G,B", "For pictures: what each pixel is then divided by"},
+         {"--bgr", &settings_.pictures.is_bgr, "", "For pictures: the model takes blue first, as do --mean and --std"},
+         {"--opset", &settings_.opset, "N", "Default: the lowest from 17 on that the model needs"},
+         {"--threads", &settings_.threads, "N", "Default: the cores that the process may use"}});
+    add(shared_.reading());
+  }
+
+  int run() override {
+    const Options options = shared_.options();
+    if (weights_only_ != settings_.calibration.empty())
+      throw UsageError("expected either --calibration FOLDER or --weights-only");
+    expect_onnx_output(out_);
+    settings_.pictures.mean = parse_numbers(mean_, "--mean");
+    settings_.pictures.deviation = parse_numbers(deviation_, "--std");
+    if (max_error_ != HUGE_VAL) settings_.max_error = max_error_;
+    settings_.progress = show_progress;
+    const Network network(shared_.model, options);
+    for (const std::string& input : {network.label(), options.weights}) expect_distinct(out_, input);
+    const QuantizeReport report = quantize_to_onnx(network, out_, settings_);
+    shared_.json ? print_json(report) : print_text(report);
+    return 0;
+  }
+
+ private:
+  void print_json(const QuantizeReport& report) const {
+    Json layers = Json::array();
+    for (const LayerReport& layer : report.layers) {
+      layers.push_back({{"name", layer.name},
+                        {"kind", layer.kind},
+                        {"error", json_number(layer.error)},
+                        {"quantized", layer.is_quantized}});
+    }
+    print(to_text({{"out", out_},
+                   {"opset", report.opset},
+                   {"error", report.error ? json_number(*report.error) : Json()},
+                   {"layers", layers}}));
+  }
+
+  void print_text(const QuantizeReport& report) const {
+    std::vector<std::vector<std::string>> rows = {{"layer", "kind", "error", ""}};
+    for (const LayerReport& layer : report.layers) {
+      rows.push_back(
+          {layer.name, layer.kind, fmt::format("{:.1e}", layer.error), layer.is_quantized ? "" : "left in float"});
+    }
+    print_table(rows, "llrl");
+    print(fmt::format(
+        "{}: ONNX, opset {}{}", out_, report.opset,
+        report.error ? fmt::format("; its outputs' relative error on the calibration data is {:.1e}", *report.error)
+                     : ""));
+  }
+
+  SharedOptions shared_;
+  QuantizeOptions settings_;
+  std::string out_;
+  std::string mean_;
+  std::string deviation_;
+  double max_error_ = HUGE_VAL;
+  bool weights_only_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> quantize_command() { return std::make_unique<Quantize>(); }
+
+}  // namespace ferrule::cli

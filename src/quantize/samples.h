@@ -1,0 +1,27 @@
+#pragma once
+
+#include "quantize/quantize.h"
+
+namespace ferrule {
+
+/// The calibration data in a folder: .npy files for a model with one input, .npz files with an array for each input, or
+/// pictures. An array may lack the batch axis, or hold several samples along it. Files are read again for each pass.
+class Samples {
+ public:
+  Samples(const Network& network, const QuantizeOptions& options);
+
+  /// Calls `visit` with the graph's inputs for each sample. An error names the file.
+  void for_each(std::string_view pass, const std::function<void(const Tensors&)>& visit) const;
+
+ private:
+  std::vector<Tensors> read(const std::string& path) const;
+
+  const Network& network_;
+  const QuantizeOptions& options_;
+  std::vector<std::string> paths_;
+};
+
+/// Decodes a picture and makes it one sample for an input of four axes.
+Tensor read_picture(std::string_view content, const InputSpec& input, const PictureScaling& scaling);
+
+}  // namespace ferrule
