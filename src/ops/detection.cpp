@@ -91,6 +91,31 @@ std::pair<Value, Value> halves(Value boxes) {
 
 Value corners_around(Value center, Value size) { return concat({center - size * 0.5, center + size * 0.5}, -1); }
 
+/// The width and the height of each prior.
+std::vector<double> prior_sizes(const Priors& priors) {
+  constexpr size_t kMostListed = 1024;
+  const std::vector<double>& least = priors.least_sizes;
+  const std::vector<double>& most = priors.most_sizes;
+  expect(most.empty() || most.size() == least.size(), "expected one max_size for each min_size");
+  expect(std::max(least.size(), priors.ratios.size()) <= kMostListed, "there are more than {} sizes or ratios",
+         kMostListed);
+  std::vector<double> ratios = {1};
+  for (const double ratio : priors.ratios) {
+    if (std::ranges::any_of(ratios, [&](double known) { return std::abs(known - ratio) < 1e-6; })) continue;
+    ratios.push_back(ratio);
+    if (priors.flips) ratios.push_back(1 / ratio);
+  }
+  const size_t square_follows = priors.squares_first ? 0 : ratios.size() - 1;
+  std::vector<double> sizes;
+  for (size_t i = 0; i < least.size(); ++i) {
+    for (size_t j = 0; j < ratios.size(); ++j) {
+      sizes.insert(sizes.end(), {least[i] * std::sqrt(ratios[j]), least[i] / std::sqrt(ratios[j])});
+      if (j == square_follows && !most.empty()) sizes.insert(sizes.end(), 2, std::sqrt(least[i] * most[i]));
+    }
+  }
+  return sizes;
+}
+
 }  // namespace
 
 Types NonMaxSuppression::infer(Builder& b, const Values& in) const {
@@ -184,6 +209,20 @@ Value corners_to_centers(Value boxes, double pixel_offset) {
 Value ordered_corners(Value boxes) {
   const auto [first, second] = halves(boxes);
   return concat({minimum(first, second), maximum(first, second)}, -1);
+}
+
+Value prior_boxes(const Priors& priors, const Dim& rows, const Dim& columns, Value picture, Value step) {
+  Builder& b = picture.builder();
+  const std::vector<double> sizes = prior_sizes(priors);
+  const Value centers = unsqueeze((grid_places(b, step.dtype(), rows, columns) + priors.offset) * step, {2});
+  return corners_around(centers, b.constant(make_tensor(step.dtype(), {std::ssize(sizes) / 2, 2}, sizes))) /
+         tile(picture, {2});
+}
+
+Value grid_places(Builder& b, DType dtype, const Dim& rows, const Dim& columns) {
+  const Shape shape = {rows, columns};
+  return stack(
+      {broadcast_to(iota(b, columns, dtype), shape), broadcast_to(unsqueeze(iota(b, rows, dtype), {1}), shape)}, -1);
 }
 
 Value decode_boxes(Value deltas, Value anchors) {

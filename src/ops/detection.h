@@ -51,6 +51,23 @@ Value corners_to_centers(Value boxes, double pixel_offset = 0);
 /// Corners of which the first is the lower one, from any two opposite corners.
 Value ordered_corners(Value boxes);
 
+/// The shapes of the boxes that an SSD lays on each place of a feature map, in pixels.
+struct Priors {
+  std::vector<double> least_sizes;  ///< Each gives a square, and a box of the same area for each ratio.
+  std::vector<double> most_sizes;   ///< None, or one for each least size: a square of their geometric mean.
+  std::vector<double> ratios;       ///< Of width to height. Repeats are left out.
+  bool flips = true;                ///< Whether each ratio is followed by its inverse.
+  bool squares_first = true;        ///< Whether the larger square comes before the ratios or after them.
+  double offset = 0.5;              ///< Of the boxes' centre within a place.
+};
+
+/// The corners [rows, columns, boxes, 4] of the priors, as fractions of the picture. The picture's size and the step
+/// from place to place are float pairs (x, y).
+Value prior_boxes(const Priors& priors, const Dim& rows, const Dim& columns, Value picture, Value step);
+
+/// The column and the row of each place of a feature map, as [rows, columns, 2].
+Value grid_places(Builder& b, DType dtype, const Dim& rows, const Dim& columns);
+
 /// The corners that an SSD head means: each anchor, a centre and sizes, moves by the first two deltas times its sizes
 /// and grows by the exponentials of the last two. The deltas are already multiplied by any variances.
 Value decode_boxes(Value deltas, Value anchors);

@@ -37,7 +37,8 @@ inline Value instance_norm(Value x, int64_t channel_axis, Value scale, Value off
   return group_norm(x, channel_axis, x.dim(channel_axis), scale, offset, epsilon);
 }
 
-/// (Σ|x|^p)^(1/p) over some axes, which are kept. An infinite p gives the largest magnitude, and -inf the least.
+/// (Σ|x|^p)^(1/p) over some axes, which are kept. An infinite p gives the largest magnitude, -inf the least, and 0
+/// counts the elements that are not zero.
 Value lp_norm(Value x, const Sizes& axes, double p);
 
 /// Local response normalisation: x·(bias + alpha·Σx²)^-beta, summed over `size` neighbours along an axis, of which

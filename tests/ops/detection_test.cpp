@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/movement.h"
 #include "support/tensors.h"
 
 namespace ferrule::testing {
@@ -50,6 +51,16 @@ TEST(Suppress, PadsEachImage) {
         return pad_per_image(found.scores, found, 2, -1);
       });
   EXPECT_TRUE(is_close(y, tensor({2, 2}, {-1, -1, 0.5, -1})));
+}
+
+TEST(PriorBoxes, LieRoundEachPlaceInTheirOrder) {
+  const auto boxes = [](bool squares_first) {
+    return run({tensor({2}, {1, 2}), tensor({2}, {10, 20})}, [&](const Values& in) {
+      return narrow(prior_boxes({{4}, {9}, {4, 4}, false, squares_first}, 1, 2, in[0], in[1]), 1, 1, 1);
+    });
+  };
+  EXPECT_TRUE(is_close(boxes(true), tensor({1, 1, 3, 4}, {13, 4, 17, 6, 12, 3.5, 18, 6.5, 11, 4.5, 19, 5.5})));
+  EXPECT_TRUE(is_close(boxes(false), tensor({1, 1, 3, 4}, {13, 4, 17, 6, 11, 4.5, 19, 5.5, 12, 3.5, 18, 6.5})));
 }
 
 TEST(DecodeBoxes, MovesAndGrowsAnchors) {

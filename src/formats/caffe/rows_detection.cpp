@@ -27,50 +27,29 @@ Value normalize(LayerReader& n) {
   return x / sqrt(sum(x * x, axes) + n.number("eps", 1e-10)) * scale;
 }
 
-/// The corners of the boxes of one cell, from its centre, in pixels.
-Numbers prior_corners(LayerReader& n) {
-  const Numbers least = n.attributes.numbers("min_size");
-  const Numbers most = n.attributes.numbers("max_size", {});
-  expect(most.empty() || most.size() == least.size(), "expected one max_size for each min_size");
-  const Numbers given = n.attributes.numbers("aspect_ratio", {});
-  expect(least.size() <= 1024 && given.size() <= 1024, "there are more than 1024 sizes or ratios");
-  const bool flips = n.attributes.flag("flip", true);
-  Numbers ratios = {1};
-  for (const double ratio : given) {
-    if (std::ranges::any_of(ratios, [&](double known) { return std::abs(known - ratio) < 1e-6; })) continue;
-    ratios.push_back(ratio);
-    if (flips) ratios.push_back(1 / ratio);
-  }
-  Numbers corners;
-  const auto add = [&](double width, double height) {
-    corners.insert(corners.end(), {-width / 2, -height / 2, width / 2, height / 2});
-  };
-  for (size_t i = 0; i < least.size(); ++i) {
-    const double side = std::trunc(least[i]);  // Caffe keeps the sizes in integers.
-    add(side, side);
-    if (!most.empty()) add(std::sqrt(side * std::trunc(most[i])), std::sqrt(side * std::trunc(most[i])));
-    for (const double ratio : std::span(ratios).subspan(1)) add(side * std::sqrt(ratio), side / std::sqrt(ratio));
-  }
-  return corners;
-}
-
 Value prior_box(LayerReader& n) {
+  Priors priors = {.least_sizes = n.attributes.numbers("min_size"),
+                   .most_sizes = n.attributes.numbers("max_size", {}),
+                   .ratios = n.attributes.numbers("aspect_ratio", {}),
+                   .flips = n.attributes.flag("flip", true),
+                   .offset = n.number("offset", 0.5)};
+  for (Numbers* sizes : {&priors.least_sizes, &priors.most_sizes}) {
+    for (double& size : *sizes) size = std::trunc(size);  // Caffe keeps them in integers.
+  }
   const Value features = n.picture(0);
-  const Value corners = floats(n.b, prior_corners(n));
-  const Shape grid = {features.dim(2), features.dim(3), floor_div(corners.dim(0), 2), 1};
-  const Value points = reshape(corners, {grid[2], 2});
-  Values coordinates;
+  Values picture;
+  Values steps;
   for (const int axis : {3, 2}) {
     const std::string suffix = axis == 3 ? "_w" : "_h";
     const int64_t given_size = n.attributes.integer("img" + suffix, n.attributes.integer("img_size", 0));
-    const Value size = size_like(corners, given_size > 0 ? given_size : n.picture(1).dim(axis));
+    const Value size = size_like(features, given_size > 0 ? given_size : n.picture(1).dim(axis));
     const double given_step = n.number("step" + suffix, n.number("step", 0));
-    const Value step = given_step > 0 ? scalar_like(size, given_step) : size / size_like(size, features.dim(axis));
-    const Value centers = (cast(positions(features, axis), DType::f32) + n.number("offset", 0.5)) * step;
-    coordinates.push_back(broadcast_to((unsqueeze(centers, {-2, -1}) + narrow(points, 1, 3 - axis, 1)) / size, grid));
+    picture.push_back(size);
+    steps.push_back(given_step > 0 ? scalar_like(size, given_step) : size / size_like(size, features.dim(axis)));
   }
   n.inputs();  // The picture is there even where its size is given.
-  Value boxes = reshape_with_rest(concat(coordinates, 3), {-1, 4});
+  Value boxes =
+      flatten(prior_boxes(priors, features.dim(2), features.dim(3), stack(picture, 0), stack(steps, 0)), 0, 3);
   if (n.attributes.flag("clip")) boxes = clamp(boxes, 0, 1);
   const Value variances = broadcast_to(floats(n.b, n.attributes.numbers("variance", {0.1})), boxes.shape());
   return reshape(concat({boxes, variances}, 0), {1, 2, product(boxes.shape())});

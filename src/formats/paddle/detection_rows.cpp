@@ -26,9 +26,7 @@ Value vector_like(Value x, const Numbers& numbers) {
 /// The column and the row of each place of a feature map [batch, channels, rows, columns], as [rows, columns, 2].
 Value cells_of(Value map) {
   expect(map.rank() == 4, "{} is not a feature map", map.type());
-  const Shape shape = {map.dim(2), map.dim(3)};
-  const Value rows = unsqueeze(iota(map.builder(), shape[0], map.dtype()), {1});
-  return stack({broadcast_to(iota(map.builder(), shape[1], map.dtype()), shape), broadcast_to(rows, shape)}, -1);
+  return grid_places(map.builder(), map.dtype(), map.dim(2), map.dim(3));
 }
 
 Value width_and_height(Value map) { return cast(map.builder().sizes({map.dim(3), map.dim(2)}), map.dtype()); }
@@ -63,43 +61,18 @@ Value yolo_box(NodeReader& n) {
   return flatten(where(is_weak, 0, concat(corners, -1)), 1, 4);
 }
 
-/// The corners of the priors of one cell, relative to its centre.
-Numbers prior_corners(NodeReader& n) {
-  Numbers ratios = {1};
-  const bool flips = n.flag("flip", true);
-  for (const double ratio : n.numbers("aspect_ratios", {})) {
-    if (std::ranges::any_of(ratios, [&](double known) { return std::abs(known - ratio) < 1e-6; })) continue;
-    ratios.push_back(ratio);
-    if (flips) ratios.push_back(1 / ratio);
-  }
-  const Numbers least = n.numbers("min_sizes");
-  const Numbers most = n.numbers("max_sizes", {});
-  expect(most.empty() || most.size() == least.size(), "min_sizes and max_sizes differ in length");
-  const size_t square_follows = n.flag("min_max_aspect_ratios_order") ? 0 : ratios.size() - 1;
-  Numbers corners;
-  const auto add = [&](double width, double height) {
-    corners.insert(corners.end(), {-width / 2, -height / 2, width / 2, height / 2});
-  };
-  for (size_t i = 0; i < least.size(); ++i) {
-    for (size_t j = 0; j < ratios.size(); ++j) {
-      add(least[i] * std::sqrt(ratios[j]), least[i] / std::sqrt(ratios[j]));
-      if (j == square_follows && !most.empty()) add(std::sqrt(least[i] * most[i]), std::sqrt(least[i] * most[i]));
-    }
-  }
-  return corners;
-}
-
-/// What is given for x and y, for both corners.
-Value twice(Value pair) { return concat({pair, pair}, -1); }
-
 Value prior_box(NodeReader& n) {
   const Value map = n.input("Input");
   const Value picture = cast(width_and_height(n.input("Image")), map.dtype());
   const Numbers steps = {n.number("step_w", 0), n.number("step_h", 0)};
   const Value step = steps[0] == 0 || steps[1] == 0 ? picture / width_and_height(map) : vector_like(map, steps);
-  const Value centers = unsqueeze((cells_of(map) + n.number("offset", 0.5)) * step, {2});
-  const Value boxes =
-      (twice(centers) + reshape_with_rest(vector_like(map, prior_corners(n)), {-1, 4})) / twice(picture);
+  const Priors priors = {n.numbers("min_sizes"),
+                         n.numbers("max_sizes", {}),
+                         n.numbers("aspect_ratios", {}),
+                         n.flag("flip", true),
+                         n.flag("min_max_aspect_ratios_order"),
+                         n.number("offset", 0.5)};
+  const Value boxes = prior_boxes(priors, map.dim(2), map.dim(3), picture, step);
   n.set("Variances", broadcast_to(vector_like(map, n.numbers("variances")), boxes.shape()));
   return n.flag("clip", true) ? clamp(boxes, 0, 1) : boxes;
 }
@@ -243,7 +216,7 @@ Value generate_proposals(NodeReader& n) {
   const Value moves = minimum(gather_batched(deltas, best.indices, 1, 1) * chosen("Variances"),
                               vector_like(deltas, {HUGE_VAL, HUGE_VAL, most_growth, most_growth}));
   const Value picture = unsqueeze(reverse(narrow(n.input("ImShape"), 1, 0, 2), 1), {1});
-  const Value boxes = relu(minimum(decode(moves, chosen("Anchors"), offset), twice(picture - offset)));
+  const Value boxes = relu(minimum(decode(moves, chosen("Anchors"), offset), concat({picture, picture}, -1) - offset));
 
   const Values corners = split(boxes, -1, {2, 2});
   const Value shortest = reduce(Reduce::Kind::min, corners[1] - corners[0] + offset, {2}, false);

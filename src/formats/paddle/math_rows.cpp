@@ -9,6 +9,7 @@
 #include "ops/normalize.h"
 #include "ops/reduce.h"
 #include "ops/scan.h"
+#include "ops/softmax.h"
 
 namespace ferrule::paddle {
 namespace {
@@ -46,25 +47,18 @@ Value reduce_truth(NodeReader& n) {
 
 Value logsumexp(NodeReader& n) {
   const Sizes axes = reduced_axes(n);
-  const Value largest = reduce(Kind::max, n.input(), axes);
-  const Value shift = where(unary(Unary::Kind::is_inf, largest), 0, largest);
-  return drop_axes(n, log(sum(exp(n.input() - shift), axes)) + shift, axes);
-}
-
-/// The order 0 counts the elements that are not zero.
-Value norm_of_order(Value x, const Sizes& axes, double order) {
-  return order == 0 ? sum(cast(cast(x, DType::boolean), x.dtype()), axes) : lp_norm(x, axes, order);
+  return drop_axes(n, log_sum_exp(n.input(), axes), axes);
 }
 
 Value p_norm(NodeReader& n) {
   n.dismiss({"epsilon", "asvector"});
   const Sizes axes = reduced_axes(n);
-  return drop_axes(n, norm_of_order(n.input(), axes, n.number("porder", 2)), axes);
+  return drop_axes(n, lp_norm(n.input(), axes, n.number("porder", 2)), axes);
 }
 
 Value distance(NodeReader& n) {
   const Value difference = n.input("X") - n.input("Y");
-  return reshape(norm_of_order(difference, axes_from(difference, 0), n.number("p", 2)), {});
+  return reshape(lp_norm(difference, axes_from(difference, 0), n.number("p", 2)), {});
 }
 
 Value l2_normalize(NodeReader& n) {
