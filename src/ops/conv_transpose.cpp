@@ -18,12 +18,6 @@ Value pad_end(Value x, int axis, const Dim& amount) {
   return pad(x, Shape(x.rank(), 0), after);
 }
 
-/// Puts `dilation - 1` zeros between the elements of an axis.
-Value dilate(Value x, int axis, int64_t dilation) {
-  const Value spaced = pad_end(unsqueeze(x, {axis + 1}), axis + 1, dilation - 1);
-  return pad_end(flatten(spaced, axis, axis + 2), axis, 1 - dilation);
-}
-
 /// The weights of the convolution `plain` that makes all phases: [(groups, phase..., outputs), inputs, taps...].
 Value phase_weights(Value weights, const Window& window, const Window& plain, int64_t groups) {
   const int rank = window.rank();

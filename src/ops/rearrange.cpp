@@ -101,6 +101,19 @@ Value shuffle_channels(Value x, int64_t axis, int64_t groups) {
   return reshape(move_axis(reshape(x, shape), place, place + 1), x.shape());
 }
 
+Value squeeze_all(Value x) {
+  Shape shape = x.shape();
+  std::erase_if(shape, [](const Dim& size) { return equal(size, 1).value() != 0; });
+  return reshape(x, std::move(shape));
+}
+
+Value dilate(Value x, int axis, int64_t step, Value fill) {
+  Shape after(x.rank() + 1, 0);
+  after[axis + 1] = step - 1;
+  const Value wide = flatten(pad(unsqueeze(x, {axis + 1}), Shape(after.size(), 0), after, fill), axis, axis + 2);
+  return narrow(wide, axis, 0, max(wide.dim(axis) - (step - 1), 0));
+}
+
 Value roll(Value x, int64_t axis, const Dim& shift) {
   const Dim& size = x.dim(axis);
   const Dim tail = shift - floor_div(shift, max(size, 1)) * max(size, 1);

@@ -25,6 +25,12 @@ Value batch_to_space(Value x, const Shape& block, const Shape& before, const Sha
 /// Reads an axis as [groups, rest] and transposes that.
 Value shuffle_channels(Value x, int64_t axis, int64_t groups);
 
+/// Drops every axis of size 1. That decides a rank, so it throws `NeedsInputs` if an open size could be 1.
+Value squeeze_all(Value x);
+
+/// Spreads the elements of an axis `step` apart, with `fill` between them. With no value, that is zero.
+Value dilate(Value x, int axis, int64_t step, Value fill = {});
+
 /// Rotates an axis: element i moves to i + shift.
 Value roll(Value x, int64_t axis, const Dim& shift);
 

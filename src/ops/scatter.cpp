@@ -76,6 +76,17 @@ Value scatter_nd(Value x, Value indices, Value updates, Reduction reduction) {
   return x.builder().add(ScatterRows{{}, reduction}, {x, indices, updates});
 }
 
+Value scatter_into_zeros(const Shape& shape, Value indices, Value updates) {
+  const DType dtype = updates.dtype();
+  return scatter_nd(full(updates.builder(), dtype, shape, 0), indices, updates,
+                    dtype == DType::boolean ? Reduce::Kind::max : Reduce::Kind::sum);
+}
+
+Dim rows_reached(Value indices) {
+  const Value largest = reduce(Reduce::Kind::max, indices, axes_from(indices, 0), false);
+  return max(indices.builder().read_sizes(largest)[0] + 1, 0);
+}
+
 Value reduce_segments(Reduce::Kind kind, Value x, Value ids, const Dim& count, double empty) {
   Builder& b = x.builder();
   expect(ids.rank() <= x.rank(), "the segment ids {} do not suit {}", ids.type(), x.type());

@@ -26,6 +26,12 @@ Value scatter(Value x, Value indices, Value updates, int64_t axis, Reduction red
 Value scatter_elements(Value x, Value indices, Value updates, int64_t axis, Reduction reduction = {});
 Value scatter_nd(Value x, Value indices, Value updates, Reduction reduction = {});
 
+/// A tensor of zeros with the updates added in, or for booleans or-ed in.
+Value scatter_into_zeros(const Shape& shape, Value indices, Value updates);
+
+/// The number of rows that some indices reach: one more than the largest.
+Dim rows_reached(Value indices);
+
 /// Reduces the items of `x` that have the same id into `count` rows. `ids` has the leading axes of `x`, and an item
 /// with a negative id is left out. A row with no item is `empty`.
 Value reduce_segments(Reduce::Kind kind, Value x, Value ids, const Dim& count, double empty = 0);

@@ -4,6 +4,7 @@
 #include "ops/elementwise.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
+#include "ops/rearrange.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -38,12 +39,8 @@ Value flatten_row(NodeReader& n) {
 
 Value squeeze_row(NodeReader& n) {
   const Value x = n.input(0);
-  Sizes axes = n.attribute_or_input("axes", 1).value_or(Sizes());
-  if (!axes.empty()) return squeeze(x, axes);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (equal(x.dim(axis), 1).value() != 0) axes.push_back(axis);
-  }
-  return squeeze(x, axes);
+  const Sizes axes = n.attribute_or_input("axes", 1).value_or(Sizes());
+  return axes.empty() ? squeeze_all(x) : squeeze(x, axes);
 }
 
 Value unsqueeze_row(NodeReader& n) {

@@ -52,12 +52,8 @@ Results spaced_evenly(NodeReader& n) {
 
 Results drop_axes(NodeReader& n) {
   const Value x = n.input(0);
-  Sizes axes = n.integers("squeeze_dims", {});
-  if (!axes.empty()) return squeeze(x, axes);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.dim(axis).lowest() <= 1 && x.dim(axis).value() == 1) axes.push_back(axis);
-  }
-  return squeeze(x, axes);
+  const Sizes axes = n.integers("squeeze_dims", {});
+  return axes.empty() ? squeeze_all(x) : squeeze(x, axes);
 }
 
 Results permute_axes(NodeReader& n) {

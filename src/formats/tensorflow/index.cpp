@@ -17,17 +17,14 @@ using R = Reduce::Kind;
 
 void expect_checked_indices(NodeReader& n) { n.choice("bad_indices_policy", {"", "DEFAULT", "ERROR"}); }
 
-Value largest(Value x) { return reduce(R::max, x, axes_from(x, 0), false); }
-
 Results update(NodeReader& n, Reduction reduction, bool negates = false) {
   expect_checked_indices(n);
   return scatter_nd(n.input(0), n.input(1), negates ? -n.input(2) : n.input(2), reduction);
 }
 
-Results scatter_into_zeros(NodeReader& n) {
+Results scatter_row(NodeReader& n) {
   expect_checked_indices(n);
-  const DType dtype = n.input(1).dtype();
-  return scatter_nd(full(n.b, dtype, n.shape(2), 0), n.input(0), n.input(1), dtype == DType::boolean ? R::max : R::sum);
+  return scatter_into_zeros(n.shape(2), n.input(0), n.input(1));
 }
 
 /// The indices are a matrix of coordinates, or for a vector just the positions.
@@ -38,12 +35,9 @@ Results densify(NodeReader& n) {
   return scatter_nd(broadcast_to(n.input(3, 0), n.shape(1)), indices, broadcast_to(n.input(2), {indices.dim(0)}));
 }
 
-/// The number of rows that some indices reach.
-Dim reach(Value indices) { return max(indices.builder().read_sizes(largest(indices))[0] + 1, 0); }
-
 template <R kind>
 Results sorted_segments(NodeReader& n) {
-  return reduce_segments(kind, n.input(0), n.input(1, 1), reach(n.input(1)), kind == R::product ? 1 : 0);
+  return reduce_segments(kind, n.input(0), n.input(1, 1), rows_reached(n.input(1)), kind == R::product ? 1 : 0);
 }
 
 Results unsorted_segments(NodeReader& n, R kind) {
@@ -79,7 +73,7 @@ Results stitch(NodeReader& n) {
   }
   const auto [rows, data] = std::pair(concat(indices, 0), concat(items, 0));
   Shape shape = data.shape();
-  shape[0] = reach(rows);
+  shape[0] = rows_reached(rows);
   return scatter(full(n.b, data.dtype(), shape, 0), rows, data, 0);
 }
 
@@ -133,7 +127,7 @@ constexpr Row kRows[] = {
 
     {"DynamicPartition", partition},
     {"DynamicStitch ParallelDynamicStitch", stitch},
-    {"ScatterNd", scatter_into_zeros},
+    {"ScatterNd", scatter_row},
     {"SparseToDense", densify},
     {"TensorScatterAdd", [](NodeReader& n) { return update(n, R::sum); }},
     {"TensorScatterMax", [](NodeReader& n) { return update(n, R::max); }},

@@ -62,10 +62,7 @@ Values unique_row(Reader& n) {
   return {groups[0], groups[2]};
 }
 
-Value scatter_nd_row(Reader& n) {
-  const DType dtype = n.input(1).dtype();
-  return scatter_nd(full(n.b, dtype, n.sizes(2), 0), n.input(0), n.input(1), dtype == DType::boolean ? R::max : R::sum);
-}
+Value scatter_nd_row(Reader& n) { return scatter_into_zeros(n.sizes(2), n.input(0), n.input(1)); }
 
 /// Takes the indices, the shape, the values and the value of all other elements.
 Value sparse_to_dense(Reader& n) {
@@ -91,10 +88,7 @@ Value dynamic_update_slice(Reader& n) {
   return where(pad(full(n.b, DType::boolean, update.shape(), 1), before, after), pad(update, before, after), x);
 }
 
-Value segment_sum(Reader& n) {
-  const Dim last = n.b.read_sizes(reduce(R::max, n.input(1), axes_from(n.input(1), 0)))[0];
-  return reduce_segments(R::sum, n.input(0), n.input(1), max(last + 1, 0));
-}
+Value segment_sum(Reader& n) { return reduce_segments(R::sum, n.input(0), n.input(1), rows_reached(n.input(1))); }
 
 Value unsorted_segments(Reader& n, R kind, double empty) {
   return reduce_segments(kind, n.input(0), n.input(1), n.size(2), empty);

@@ -5,6 +5,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/rearrange.h"
 #include "ops/resize.h"
 
 namespace ferrule::tflite {
@@ -85,14 +86,6 @@ Window cropped(Value x, Window window, const Shape& shape, bool is_same) {
   return window;
 }
 
-/// Puts `stride - 1` elements of padding between the elements along an axis.
-Value spaced(Value x, int axis, int64_t stride, Value padding) {
-  Shape after(x.rank() + 1, 0);
-  after[axis + 1] = stride - 1;
-  const Value wide = flatten(pad(unsqueeze(x, {axis + 1}), Shape(after.size(), 0), after, padding), axis, axis + 2);
-  return narrow(wide, axis, 0, max(wide.dim(axis) - (stride - 1), 0));
-}
-
 /// The shape in input 0. If only the run knows that, the one that the file fixes comes first, as in TFLite Micro.
 Shape output_shape(Reader& n) {
   const Sizes& declared = n.output_info().signature;
@@ -112,7 +105,7 @@ Value transpose_conv(Reader& n) {
   Shape before(4, 0);
   Shape after(4, 0);
   for (int i = 0; i < 2; ++i) {
-    x = spaced(x, i + 1, std::exchange(window.strides[i], 1), zero);
+    x = dilate(x, i + 1, std::exchange(window.strides[i], 1), zero);
     before[i + 1] = window.extent(i) - 1 - window.before[i];
     after[i + 1] = window.extent(i) - 1 - window.after[i];
     window.before[i] = max(before[i + 1], 0);
@@ -249,13 +242,13 @@ Value rope(Reader& n) {
   return n.real(0) * n.real(2) + concat({-halves[1], halves[0]}, -1) * n.real(1);
 }
 
-Value dilate(Reader& n) {
+Value dilate_row(Reader& n) {
   Value x = n.input(0);
   const Sizes strides = n.known(1);
   expect(std::ssize(strides) == x.rank(), "the dilations {} do not suit {}", strides, x.type());
   for (int axis = 0; axis < x.rank(); ++axis) {
     expect(strides[axis] > 0, "the dilations {} are not positive", strides);
-    x = spaced(x, axis, strides[axis], n.input(2));
+    x = dilate(x, axis, strides[axis], n.input(2));
   }
   return x;
 }
@@ -269,7 +262,7 @@ constexpr Row kRows[] = {
     {"CONV_3D_TRANSPOSE", 106, conv_3d_transpose},
     {"Convolution2DTransposeBias", 0, convolution_2d_transpose_bias},
     {"DEPTHWISE_CONV_2D", 2, depthwise_conv_2d},
-    {"DILATE", 0, dilate},
+    {"DILATE", 0, dilate_row},
     {"FULLY_CONNECTED", 8, fully_connected},
     {"INSTANCE_NORM", 254, instance_normalization},
     {"L2_NORMALIZATION", 12, l2_normalization},

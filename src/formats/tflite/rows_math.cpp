@@ -79,10 +79,7 @@ Value softmax_row(Reader& n) {
   return softmax(n.real(0) * n.number(0), -1);
 }
 
-Value prelu(Reader& n) {
-  const Value x = n.real(0);
-  return where(is_less(x, 0), x * n.real(1), x);
-}
+Value prelu_row(Reader& n) { return prelu(n.real(0), n.real(1)); }
 
 template <R kKind>
 Value reduce_row(Reader& n) {
@@ -180,7 +177,7 @@ constexpr Row kRows[] = {
     {"NEG", 0, unary_row<U::neg>},
     {"NOT_EQUAL", 0, [](Reader& n) { return ~binary_of(n, B::equal); }},
     {"POW", 0, binary_row<B::pow>},
-    {"PRELU", 0, prelu},
+    {"PRELU", 0, prelu_row},
     {"QUANTIZE", 0, quantize_row},
     {"RANDOM_STANDARD_NORMAL", 114,
      [](Reader& n) { return random_normal(n.b, {DType::f32, n.sizes(0)}, 0, 1, seed_of(n)); }},

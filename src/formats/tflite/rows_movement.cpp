@@ -24,12 +24,7 @@ Value squeeze_row(Reader& n) {
   const Value x = n.input(0);
   std::set<int64_t> axes;
   for (const int64_t axis : n.options(0).list<int32_t>(0)) axes.insert(normalize_axis(axis, x.rank()));
-  if (axes.empty()) {
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (equal(x.dim(axis), 1).value() != 0) axes.insert(axis);
-    }
-  }
-  return squeeze(x, {axes.begin(), axes.end()});
+  return axes.empty() ? squeeze_all(x) : squeeze(x, {axes.begin(), axes.end()});
 }
 
 Value transpose_row(Reader& n) {
