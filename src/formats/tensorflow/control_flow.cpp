@@ -24,23 +24,24 @@ class WhileLoop {
       : b_(initial[0].builder()), condition_(condition), body_(body), starts_(truth(condition(initial))) {
     for (size_t i = 0; i < initial.size(); ++i)
       variables_.push_back({is_fixed[i] ? Kind::fixed : Kind::plain, initial[i]});
-    if (std::ranges::none_of(variables_, &Variable::is_carried_list)) return;
     try {
-      find_item_types();
-      find_scans();
+      if (std::ranges::any_of(variables_, &Variable::is_carried_list)) find_item_types();
+      find_patterns();
     } catch (const NeedsInputs&) {
       return;  // `loop` will unroll the body, or ask for the inputs in the terms of the outer graph.
     }
   }
 
   Values run() const {
-    const Values results = loop(b_, {}, starts_, carried(), [&](Value, const Values& values) { return trip(values); });
-    Values state = state_of(results);
+    const Values results = loop(b_, trips_, trips_ ? Value() : starts_, carried(),
+                                [&](Value number, const Values& values) { return trip(number, values); });
+    Values state = state_of(trips_ ? maximum(trips_, 0) : Value(), results);
     auto scanned = results.begin() + std::ssize(carried());
     for (size_t i = 0; i < state.size(); ++i) {
       if (variables_[i].kind != Kind::scanned) continue;
       const auto [written, all] = std::pair(*scanned++, variables_[i].initial);
-      state[i] = list_of(concat({written, narrow(all, 0, written.dim(0), all.dim(0) - written.dim(0))}, 0));
+      const Value rest = narrow(all, 0, written.dim(0), all.dim(0) - written.dim(0));
+      state[i] = list_of(rest.dim(0) == 0 ? written : concat({written, rest}, 0));
     }
     return state;
   }
@@ -49,14 +50,14 @@ class WhileLoop {
   enum class Kind : uint8_t {
     fixed,    ///< Read from outside.
     plain,    ///< Carried as it is.
+    counter,  ///< The number of the trip.
     dense,    ///< A list, carried as one tensor.
     scanned,  ///< A list that only gets item i on trip i: collected, which copies each item once.
   };
 
   struct Variable {
     Kind kind;
-    Value initial;       ///< For a dense or scanned list, the tensor.
-    size_t counter = 0;  ///< For a scanned list, the variable that counts the trips.
+    Value initial;  ///< For a dense or scanned list, the tensor.
 
     bool is_carried() const { return kind == Kind::plain || kind == Kind::dense; }
     bool is_carried_list() const { return is_carried() && initial.dtype() == DType::sequence; }
@@ -70,29 +71,30 @@ class WhileLoop {
     return values;
   }
 
-  Values state_of(const Values& carried) const {
+  Values state_of(Value number, const Values& carried) const {
     Values state;
     for (auto next = carried.begin(); const Variable& variable : variables_) {
-      const Value value = variable.is_carried() ? *next++ : variable.initial;
+      Value value = variable.is_carried() ? *next++ : variable.initial;
+      if (variable.kind == Kind::counter) value = cast(number, value.dtype());
       state.push_back(variable.kind >= Kind::dense ? list_of(value) : value);
     }
     return state;
   }
 
-  Trip trip(const Values& carried) const {
-    const Values state = state_of(carried);
+  Trip trip(Value number, const Values& carried) const {
+    const Values state = state_of(number, carried);
     Values next = body_(state);
     expect(next.size() == state.size(), "the loop has {} variables, but its body gives {}", state.size(), next.size());
     Trip trip;
     for (size_t i = 0; i < next.size(); ++i) {
-      const auto& [kind, initial, counter] = variables_[i];
+      const auto& [kind, initial] = variables_[i];
       if (kind == Kind::fixed) next[i] = initial;
       const Value value = kind >= Kind::dense ? rows_of(next[i], *state[i].type().item) : next[i];
       if (variables_[i].is_carried()) trip.carried.push_back(value);
       if (kind != Kind::scanned) continue;
-      trip.scanned.push_back(value.as<Scatter>() ? value.operand(2) : gather(value, state[counter], 0));
+      trip.scanned.push_back(value.as<Scatter>() ? value.operand(2) : gather(value, number, 0));
     }
-    trip.condition = truth(condition_(next));
+    if (!trips_) trip.condition = truth(condition_(next));
     return trip;
   }
 
@@ -115,31 +117,63 @@ class WhileLoop {
     }
   }
 
-  void find_scans() {
+  /// Looks in a trial of the body for counters, for lists that are only written at them, and for a count of trips.
+  void find_patterns() {
     std::vector<size_t> places;  // Of the carried variables.
     for (size_t i = 0; i < variables_.size(); ++i) {
       if (variables_[i].is_carried()) places.push_back(i);
     }
     const Closure trial = b_.body(types_of(carried()), [&](const Values& values) {
-      Trip outputs = trip(values);
+      Trip outputs = trip({}, values);
       outputs.carried.push_back(outputs.condition);
       return outputs.carried;
     });
     const auto [in, out] = std::pair(trial.graph->inputs, trial.graph->outputs);
-    const auto counts_trips = [&](size_t i) {
-      const auto* step = out[i].as<Binary>();
-      return step != nullptr && step->kind == Binary::Kind::add && out[i].operand(0) == in[i] &&
-             scalar_of(out[i].operand(1)) == 1 && scalar_of(variables_[places[i]].initial) == 0;
-    };
+    bool keeps_types = true;
+    Values counts;  // The counters' next values.
     for (size_t i = 0; i < places.size(); ++i) {
-      if (variables_[places[i]].kind != Kind::dense || !out[i].as<Scatter>() || out[i].operand(0) != in[i]) continue;
-      const size_t counter = std::ranges::find(in, out[i].operand(1)) - in.begin();
-      const bool is_unread = result_of(in[i]).readers == 1 && result_of(out[i]).readers == 1;
-      if (is_unread && counter < places.size() && in[counter].rank() == 0 && counts_trips(counter)) {
-        variables_[places[i]].kind = Kind::scanned;
-        variables_[places[i]].counter = places[counter];
+      keeps_types &= in[i].type() == out[i].type();
+      const bool starts_at_zero = scalar_of(variables_[places[i]].initial) == 0 && in[i].rank() == 0;
+      if (starts_at_zero && is_signed_integer(in[i].dtype()) && is_binary(out[i], Binary::Kind::add) &&
+          out[i].operand(0) == in[i] && scalar_of(out[i].operand(1)) == 1 && out[i].rank() == 0) {
+        variables_[places[i]].kind = Kind::counter;
+        counts.push_back(out[i]);
       }
     }
+    for (size_t i = 0; i < places.size(); ++i) {
+      if (variables_[places[i]].kind != Kind::dense || !out[i].as<Scatter>() || out[i].operand(0) != in[i]) continue;
+      const size_t index = std::ranges::find(in, out[i].operand(1)) - in.begin();
+      const bool is_unread = result_of(in[i]).readers == 1 && result_of(out[i]).readers == 1;
+      if (is_unread && index < places.size() && variables_[places[index]].kind == Kind::counter) {
+        variables_[places[i]].kind = Kind::scanned;
+      }
+    }
+    if (keeps_types) trips_ = trips_of(out.back(), counts, trial);
+    for (Variable& variable : variables_) {
+      if (variable.kind == Kind::counter && !trips_) variable.kind = Kind::plain;  // Its last value may be read.
+    }
+  }
+
+  /// The int64 number of trips, if the condition only holds counters below limits that the loop does not change.
+  Value trips_of(Value condition, const Values& counts, const Closure& trial, int depth = 0) const {
+    if (is_binary(condition, Binary::Kind::bit_and) && depth < 2) {
+      const Value first = trips_of(condition.operand(0), counts, trial, depth + 1);
+      const Value second = trips_of(condition.operand(1), counts, trial, depth + 1);
+      return first && second ? minimum(first, second) : Value();
+    }
+    if (!is_binary(condition, Binary::Kind::less) || std::ranges::count(counts, condition.operand(0)) == 0) return {};
+    const Value limit = condition.operand(1);
+    const std::span captured = std::span(trial.graph->inputs).last(trial.captures.size());
+    const size_t capture = std::ranges::find(captured, limit) - captured.begin();
+    if (capture < captured.size()) return cast(trial.captures[capture], DType::i64);
+    const bool has_own_sizes =
+        std::ranges::any_of(trial.graph->nodes, [](const auto& node) { return !node->op->defines().empty(); });
+    const std::optional<Shape> known = known_elements(limit);
+    return known && (is_constant(*known) || !has_own_sizes) ? b_.size(known->at(0)) : Value();
+  }
+
+  static bool is_binary(Value value, Binary::Kind kind) {
+    return value.as<Binary>() && value.as<Binary>()->kind == kind;
   }
 
   static Value truth(const Values& condition) {
@@ -151,6 +185,7 @@ class WhileLoop {
   const Step& condition_;
   const Step& body_;
   Value starts_;
+  Value trips_;  ///< If that is known before the loop starts.
   std::vector<Variable> variables_;
 };
 

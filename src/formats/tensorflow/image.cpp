@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "formats/detection_postprocess.h"
 #include "formats/tensorflow/table.h"
 #include "ops/activation.h"
 #include "ops/detection.h"
@@ -117,7 +118,7 @@ Results suppress_by_class(NodeReader& n) {
   const Dim width = n.flag("pad_per_class") ? min(total, per_class * scores.dim(1)) : total;
   const Detections kept = suppress(ordered_corners(boxes), scores, n.input(4, 0), n.input(5, 0),
                                    {.most_per_class = per_class, .most_per_image = width, .by_score = true});
-  const Value source = boxes.dim(1) == 1 ? kept.classes * 0 : kept.classes;
+  const Value source = kept.classes * n.b.size(less(1, boxes.dim(1)));  // The classes may share their boxes.
   const Value corners = gather_nd(boxes, stack({kept.images, source, kept.indices}, 1));
   return {pad_per_image(n.flag("clip_boxes", true) ? clamp(corners, 0, 1) : corners, kept, width),
           pad_per_image(kept.scores, kept, width), pad_per_image(as_float32(kept.classes), kept, width),
@@ -137,6 +138,9 @@ constexpr Row kRows[] = {
     {"NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3", suppress_boxes},
     {"NonMaxSuppressionV4", suppress_boxes, "selected_indices valid_outputs"},
     {"NonMaxSuppressionV5", suppress_boxes, "selected_indices selected_scores valid_outputs"},
+    {"TFLite_Detection_PostProcess",
+     [](NodeReader& n) -> Results { return detection_postprocess(n.input(0), n.input(1), n.input(2), n); },
+     "detection_boxes detection_classes detection_scores num_detections"},
 };
 
 }  // namespace

@@ -60,6 +60,10 @@ PartialShape shape_of_output(const NodeDef& node, int output, bool is_legacy) {
     PartialShape shape = read_shape(node.attribute("shape").message(kShape));
     if (!is_legacy || shape != Sizes()) return shape;
   }
+  if (node.op == "DecodeWav") {
+    const auto wanted = [&](std::string_view key) { return node.attribute(key).integer(kInteger, -1); };
+    return output == 0 ? Sizes{wanted("desired_samples"), wanted("desired_channels")} : Sizes();
+  }
   for (const auto* key : {"_output_shapes", "output_shapes"}) {
     const std::vector<Message> shapes = node.attribute(key).message(kList).messages(kShape);
     if (output < std::ssize(shapes)) return read_shape(shapes[output]);

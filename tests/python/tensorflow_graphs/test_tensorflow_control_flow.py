@@ -1,6 +1,7 @@
 """Branches, loops and lists, in each of the three forms that TensorFlow writes them in."""
 
 import contextlib
+import functools
 
 import numpy as np
 import pytest
@@ -43,6 +44,19 @@ def growing_loop(x):
         (0, x),
         (tf.TensorShape([]), tf.TensorShape([None, 4])),
     )
+
+
+def counts(x):
+    """A limit that is computed, one that is negative, and one that the loop itself moves."""
+
+    def count(limit):
+        return tf.while_loop(
+            lambda i, y: i < limit(y), lambda i, y: (i + 1, y[1:]), (0, x), (tf.TensorShape([]), x.shape)
+        )[0]
+
+    total = tf.cast(tf.reduce_sum(x), tf.int32)
+    summed = tf.while_loop(lambda i, _: i < total, lambda i, y: (i + 1, y + i), (0, 1), maximum_iterations=7)
+    return [summed, count(lambda y: tf.shape(y)[0]), count(lambda _: -2)]
 
 
 def nested(x):
@@ -125,6 +139,7 @@ FUNCTIONS = [
     untaken_branch_would_fail,
     by_number,
     growing_loop,
+    counts,
     nested,
     scans,
     stops_early,
@@ -147,18 +162,15 @@ def control_flow_v1():
         v1.enable_control_flow_v2()
 
 
+@functools.cache
 def graph_of(function, form):
     """TensorFlow 1's frames and TensorArrays; TensorFlow 2's functions and TensorLists; or those lowered to frames."""
 
-    def on_rows(x):
-        x.set_shape([None, 4])
-        return function(x)
-
     if form == "lowered":
-        graph_def, _, outputs = freeze(on_rows, tf.TensorSpec([None, 4], name="x0"))
+        graph_def, _, outputs = freeze(function, tf.TensorSpec([None, 4], name="x0"))
         return graph_def, outputs
     with control_flow_v1() if form == "frames" else contextlib.nullcontext():
-        return build(on_rows, ROWS[0], open_sizes=True)
+        return build(lambda: function(v1.placeholder(tf.float32, [None, 4], "x0")), [])
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -2,8 +2,13 @@
 
 import numpy as np
 import pytest
+from conftest import assert_close
 from tensorflow_cases import CASES, ROW, X
-from tensorflow_judge import build, check, check_graph, floats, judge, named, raw, tf
+from tensorflow_judge import build, check, check_graph, floats, judge, named, operators_in, raw, tf, v1
+from test_tensorflow_control_flow import FORMS, FUNCTIONS, graph_of, stateful_graph
+
+import re
+from pathlib import Path
 
 import ferrule
 
@@ -61,6 +66,42 @@ def test_random_numbers_have_tensorflows_distribution(name):
     assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
     edges = np.quantile(theirs, [0.1, 0.3, 0.5, 0.7, 0.9])
     np.testing.assert_allclose([np.mean(ours <= e) for e in edges], [np.mean(theirs <= e) for e in edges], atol=0.02)
+
+
+def test_detection_postprocess_matches_litert():
+    """TensorFlow has no kernel for it: the graph is only meant to be converted."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    arrays = [floats(1, 40, 4), floats(1, 40, 4, low=0, high=1), floats(40, 4, low=0.1, high=0.9)]
+    graph_def, _ = build(lambda *_: [], arrays)
+    node = graph_def.node.add(name="y", op="TFLite_Detection_PostProcess", input=named(arrays))
+    for key, count in {"max_detections": 5, "max_classes_per_detection": 1, "num_classes": 3}.items():
+        node.attr[key].i = count
+    for key in ["x_scale", "y_scale", "w_scale", "h_scale"]:
+        node.attr[key].f = 5
+    node.attr["nms_iou_threshold"].f = node.attr["nms_score_threshold"].f = 0.3
+    node.attr["use_regular_nms"].b = False
+    ours = ferrule.load(graph_def.SerializeToString()).run(named(arrays))
+
+    shapes = [(name, array.shape) for name, array in named(arrays).items()]
+    converter = v1.lite.TFLiteConverter(graph_def, None, None, shapes, list(ours))
+    converter.allow_custom_ops = True
+    litert = Interpreter(model_content=converter.convert())
+    litert.allocate_tensors()
+    for details, array in zip(litert.get_input_details(), arrays, strict=True):
+        litert.set_tensor(details["index"], array)
+    litert.invoke()
+    assert_close(list(ours.values()), [litert.get_tensor(details["index"]) for details in litert.get_output_details()])
+
+
+def test_every_operator_is_judged():
+    page = (Path(__file__).parents[3] / "docs/operators.md").read_text()
+    listed = set(re.findall(r"`(\w+)`", page.partition("## TensorFlow\n")[2].partition("##")[0]))
+    graphs = [build(*case) for case in CASES.values()] + [stateful_graph()]
+    graphs += [graph_of(function, form) for function in FUNCTIONS for form in FORMS]
+    judged = {*RETIRED, *RANDOM, "TFLite_Detection_PostProcess"}.union(*(operators_in(graph) for graph, _ in graphs))
+    assert len(listed) >= 165
+    assert listed - judged == set()
 
 
 def test_one_model_serves_every_size():

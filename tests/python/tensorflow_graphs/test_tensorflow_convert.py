@@ -1,0 +1,102 @@
+"""Graphs written out as ONNX give TensorFlow's answers in ONNX Runtime, with no more nodes than tf2onnx writes."""
+
+import contextlib
+
+import ferrule
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from conftest import assert_close
+from tensorflow_cases import CASES
+from tensorflow_judge import build, floats, judge, named, tf
+from test_tensorflow_control_flow import FORMS, FUNCTIONS, ROWS, graph_of
+from test_tensorflow_models import REAL, keras_model, real_model
+
+pytestmark = pytest.mark.judges
+
+
+def count_nodes(graph):
+    bodies = [attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")]
+    return len(graph.node) + sum(map(count_nodes, bodies))
+
+
+def check_converted(path, graph_def, outputs, runs, source=None, **options):
+    """Returns the number of nodes."""
+    ferrule.convert(source or graph_def.SerializeToString(), path / "model.onnx", outputs=outputs, **options)
+    converted = onnx.load(path / "model.onnx")
+    onnx.checker.check_model(converted, full_check=True)
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(converted.SerializeToString(), settings)
+    for feeds in runs:
+        expected = judge(graph_def, feeds, outputs)
+        given = {spec.name: np.asarray(feeds[spec.name]) for spec in session.get_inputs()}
+        for name, actual in zip(outputs, session.run(outputs, given), strict=True):
+            assert_close(actual, expected[name], name=name)
+    return count_nodes(converted.graph)
+
+
+def nodes_of_tf2onnx(graph_def, feeds, outputs):
+    import tf2onnx
+
+    for node in graph_def.node:  # It would take the empty shape of an old file for a scalar's.
+        if node.op == "Placeholder" and not node.attr["shape"].shape.dim:
+            node.attr["shape"].shape.CopyFrom(tf.TensorShape([None] * feeds[node.name].ndim).as_proto())
+    inputs, outputs = ([f"{name}:0" for name in names] for names in [feeds, outputs])
+    theirs, _ = tf2onnx.convert.from_graph_def(graph_def, input_names=inputs, output_names=outputs, opset=17)
+    print("THEIRS", count_nodes(theirs.graph))
+    return count_nodes(theirs.graph)
+
+
+# What ONNX cannot express, with the reason that is given.
+REFUSED = {
+    "Bitcast": "the bits of float32",
+    "DecodeWav": "no operator for decode_wav",
+    "NonMaxSuppressionV5-1": "no soft non-maximum suppression",
+    "reduce-by-given-axes": "depend on the values of its inputs",
+    "ragged": "sequence",
+    "scattered_and_split": "sequence",
+}
+
+
+def refusal(name):
+    reason = REFUSED.get(name) or REFUSED.get(name.split("-")[0])
+    return pytest.raises(ferrule.Error, match=f"ONNX cannot express.*{reason}") if reason else contextlib.nullcontext()
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if "Erfinv" not in name])  # ONNX Runtime lacks a float64 Erf.
+def test_operator(name, tmp_path):
+    function, arrays = CASES[name]
+    with refusal(name):
+        check_converted(tmp_path, *build(function, arrays), [named(arrays)])
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_control_flow(function, form, tmp_path):
+    # ONNX Runtime cannot join an empty sequence, which the last rows would lead to.
+    rows = ROWS[:2] if function.__name__ == "writes_in_a_branch" else ROWS
+    with refusal(function.__name__):
+        check_converted(tmp_path, *graph_of(function, form), [named(arrays) for arrays in rows])
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_real_model(models, name, tmp_path):
+    path, graph_def, runs = real_model(models, name)
+    outputs, options = REAL[name][1], {}
+    if name == "kws_ds_cnn_s":  # ONNX cannot decode a WAV file.
+        runs = [{"decoded_sample_data": floats(16000, 1) / 4, "decoded_sample_data:1": np.int32(16000)}]
+        options = {"inputs": list(runs[0])}
+    ours = check_converted(tmp_path, graph_def, outputs, runs[:2], path, **options)
+    print("NODES", name, ours)
+    if name not in ["kws_ds_cnn_s", "mtcnn", "opencv_face_detector_uint8"]:  # tf2onnx cannot convert these.
+        assert ours <= nodes_of_tf2onnx(graph_def, runs[0], outputs)
+
+
+@pytest.mark.parametrize("name", ["recurrent", "masked", "temporal", "transformer"])
+def test_keras_network(name, tmp_path):
+    graph_def, outputs, runs = keras_model(name, False)
+    ours = check_converted(tmp_path, graph_def, outputs, runs)
+    if name != "recurrent":  # tf2onnx recognises the loops of LSTM layers, and writes one node for each.
+        assert ours <= nodes_of_tf2onnx(graph_def, runs[0], outputs)
