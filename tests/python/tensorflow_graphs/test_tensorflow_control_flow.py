@@ -195,7 +195,8 @@ def stateful_graph():
         x = tf.function(lambda x: halves(noisy(x))[1], autograph=False)(x)
         x = tf.function(lambda x: x * x, autograph=False)(x)
         x = tf.cond(x[0, 0] > 0, lambda: noisy(x), lambda: -x)
-        x = tf.switch_case(tf.size(x), [lambda: noisy(x), lambda: x + 1])
+        branches = [tf.function(f, autograph=False).get_concrete_function(x) for f in [noisy, tf.sin]]
+        (x,) = raw.Case(branch_index=tf.size(x), input=[x], Tout=[tf.float32], branches=branches)
         return tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, noisy(y) * 2), (0, x))[1]
 
     return build(network, ROWS[0], open_sizes=True)

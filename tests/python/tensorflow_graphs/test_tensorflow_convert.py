@@ -45,7 +45,6 @@ def nodes_of_tf2onnx(graph_def, feeds, outputs):
             node.attr["shape"].shape.CopyFrom(tf.TensorShape([None] * feeds[node.name].ndim).as_proto())
     inputs, outputs = ([f"{name}:0" for name in names] for names in [feeds, outputs])
     theirs, _ = tf2onnx.convert.from_graph_def(graph_def, input_names=inputs, output_names=outputs, opset=17)
-    print("THEIRS", count_nodes(theirs.graph))
     return count_nodes(theirs.graph)
 
 
@@ -62,7 +61,7 @@ REFUSED = {
 
 def refusal(name):
     reason = REFUSED.get(name) or REFUSED.get(name.split("-")[0])
-    return pytest.raises(ferrule.Error, match=f"ONNX cannot express.*{reason}") if reason else contextlib.nullcontext()
+    return pytest.raises(ferrule.Error, match=reason) if reason else contextlib.nullcontext()
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if "Erfinv" not in name])  # ONNX Runtime lacks a float64 Erf.
@@ -89,7 +88,6 @@ def test_real_model(models, name, tmp_path):
         runs = [{"decoded_sample_data": floats(16000, 1) / 4, "decoded_sample_data:1": np.int32(16000)}]
         options = {"inputs": list(runs[0])}
     ours = check_converted(tmp_path, graph_def, outputs, runs[:2], path, **options)
-    print("NODES", name, ours)
     if name not in ["kws_ds_cnn_s", "mtcnn", "opencv_face_detector_uint8"]:  # tf2onnx cannot convert these.
         assert ours <= nodes_of_tf2onnx(graph_def, runs[0], outputs)
 

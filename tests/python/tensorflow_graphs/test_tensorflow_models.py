@@ -112,7 +112,13 @@ KERAS = {
     "MobileNetV3Small": stock("MobileNetV3Small"),
     "recurrent": layers(lambda k: [k.Bidirectional(k.LSTM(4, return_sequences=True)), k.GRU(5)]),
     "masked": layers(lambda k: [k.Masking(), k.SimpleRNN(4, return_sequences=True, go_backwards=True)]),
-    "temporal": layers(lambda k: [k.Conv1D(4, 3, padding="causal", dilation_rate=2), k.Conv1DTranspose(2, 3, 2)]),
+    "temporal": layers(
+        lambda k: [
+            k.Conv1D(4, 3, padding="causal", dilation_rate=2),
+            k.PReLU("random_normal", shared_axes=[1]),
+            k.Conv1DTranspose(2, 3, 2),
+        ]
+    ),
     "transformer": (transformer, [(2, 7, 6), (1, 3, 6)]),
 }
 
