@@ -69,7 +69,7 @@ def describe_run(results: list[Result], avx2: bool) -> str:
     names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = []
     for kind in ENGINES.values():
-        if any(result.engine == kind.title and result.figures for result in results):
+        if kind.precision == Ferrule.precision and any(r.engine == kind.title and r.figures for r in results):
             held = "" if not avx2 else " (not held to AVX2)" if kind.avx2 is None else " (AVX2)"
             installed = [found.version for found in metadata.distributions(name=kind.package)]
             versions.append(" ".join([kind.title, *installed[:1]]) + held)
@@ -86,7 +86,7 @@ def main() -> int:
     if not models:
         parser.error("no model matches")
     engines = options.engines or [e for e in suite.engines if not options.avx2 or ENGINES[e].avx2 is not None]
-    settings = Settings(engines, options.launches or suite.launches, options.avx2, options.cache)
+    settings = Settings(engines, options.launches or suite.launches, options.avx2, options.cache, suite.bound)
 
     results: list[Result] = []
     for number, model in enumerate(models, 1):
@@ -104,7 +104,7 @@ def main() -> int:
     (options.out / f"{name}.json").write_text(json.dumps(record, indent=1) + "\n")
     report.chart(results, suite.metrics[0], options.out / f"{name}.svg")
     print(f"wrote {options.out / name}.md, .json and .svg", file=sys.stderr)
-    return int(any(result.failure for result in results if result.engine == Ferrule.title))
+    return int(any(result.failure for result in results if result.engine.startswith(Ferrule.title)))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -23,6 +23,9 @@ class Engine(ABC):
     package: ClassVar[str]
     avx2: ClassVar[dict[str, str] | None] = None
     """The environment that holds the engine to AVX2, or None if nothing does."""
+    bound: ClassVar[float] = 1e-3
+    """The error past which an answer is wrong. A peer's is loose, since dropping one would flatter us."""
+    precision: ClassVar[str] = "exact"
 
     @staticmethod
     def prepare(case: Case, cache: Path) -> Path:
@@ -37,6 +40,8 @@ class Engine(ABC):
 class Ferrule(Engine):
     title, package = "Ferrule", "ferrule"
     avx2: ClassVar = {"FERRULE_ISA": "avx2"}
+    bound = 1e-4
+    mode: ClassVar[Literal["exact", "fast"]] = "exact"
 
     def __init__(self) -> None:
         import ferrule
@@ -45,8 +50,13 @@ class Ferrule(Engine):
 
     def open(self, case: Case, threads: int) -> Run:
         shapes = {name: array.shape for name, array in case.feeds.items()} if case.fixed else None
-        model = self.library.load(case.path, threads=threads, shapes=shapes)
+        model = self.library.load(case.path, threads=threads, precision=self.mode, shapes=shapes)
         return lambda feeds: model.run(feeds).values()
+
+
+class FerruleFast(Ferrule):
+    title, precision, mode = "Ferrule fast", "16 bits", "fast"
+    bound = 2e-2  # Random weights magnify error. The `accuracy` suite has that of trained ones.
 
 
 class OnnxRuntime(Engine):
@@ -70,7 +80,8 @@ class OnnxRuntime(Engine):
 
 class OpenVino(Engine):
     title, package = "OpenVINO", "openvino"
-    avx2: ClassVar = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    avx2: ClassVar[dict[str, str] | None] = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    hint: ClassVar = "f32"
 
     def __init__(self) -> None:
         import openvino
@@ -82,9 +93,24 @@ class OpenVino(Engine):
         model = self.core.read_model(case.path)
         if case.fixed and model.is_dynamic():
             model.reshape({name: list(array.shape) for name, array in case.feeds.items() if array.ndim})
-        config = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+        config = {
+            "INFERENCE_PRECISION_HINT": self.hint,
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+        }
         request = self.core.compile_model(model, "CPU", config).create_infer_request()
         return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True).to_tuple()
+
+
+class OpenVinoBf16(OpenVino):
+    title, precision, hint = "OpenVINO bf16", "16 bits", "bf16"
+    avx2: ClassVar = None
+    bound = 0.5
+
+    def __init__(self) -> None:
+        super().__init__()
+        if "BF16" not in self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+            raise Failure("this processor has no bf16")
 
 
 class Mnn(Engine):
@@ -251,8 +277,10 @@ class TensorFlow(Engine):
 
 ENGINES: dict[str, type[Engine]] = {
     "ferrule": Ferrule,
+    "ferrule-fast": FerruleFast,
     "onnxruntime": OnnxRuntime,
     "openvino": OpenVino,
+    "openvino-bf16": OpenVinoBf16,
     "mnn": Mnn,
     "litert": LiteRt,
     "paddle": PaddleInference,
@@ -261,7 +289,7 @@ ENGINES: dict[str, type[Engine]] = {
 }
 
 PEERS: dict[str, list[type[Engine]]] = {
-    ".onnx": [OnnxRuntime, OpenVino, Mnn],
+    ".onnx": [OnnxRuntime, OpenVino, OpenVinoBf16, Mnn],
     ".tflite": [LiteRt],
     ".pdmodel": [PaddleInference],
     ".json": [PaddleInference],

@@ -123,3 +123,21 @@ def whisper_encoder(path: Path) -> None:
     """Downloads Whisper-tiny and exports its encoder."""
     encoder = transformers.WhisperModel.from_pretrained("openai/whisper-tiny", attn_implementation="eager").encoder
     _save(encoder, (torch.zeros(1, 80, 3000),), path, input_names=["input_features"])
+
+
+class _FirstOutput(nn.Module):
+    def __init__(self, model: nn.Module, **options: Any) -> None:
+        super().__init__()
+        self.model, self.options = model, options
+
+    def forward(self, x: torch.Tensor) -> Any:
+        return self.model(x, **self.options)[0]
+
+
+def pretrained(path: Path, name: str, example: Any) -> None:
+    """Downloads a network and exports it: a classifier with its head, and any other up to its last hidden state."""
+    kind = transformers.AutoModelForImageClassification if example.ndim == 4 else transformers.AutoModel
+    model = kind.from_pretrained(name)
+    options = {"use_cache": False} if "gpt2" in name else {}
+    wrapped = _FirstOutput(model.encoder if "whisper" in name else model, **options)
+    _save(wrapped, (torch.from_numpy(example),), path, input_names=["input"])

@@ -14,13 +14,11 @@ from typing import Any
 import numpy as np
 
 from bench.case import Array, Case, Feeds, Shape, random_input
-from bench.engines import ENGINES, PEERS, Engine, Ferrule, Run
+from bench.engines import ENGINES, PEERS, Engine, Ferrule, FerruleFast, Run
 from bench.worker import Failure, Worker
 
 TURN_SECONDS = 0.06
 TURNS_PER_LAUNCH = 3
-OUR_BOUND = 1e-4
-PEER_BOUND = 1e-3  # Looser than ours, because dropping a peer over its rounding would flatter us.
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,8 @@ class Settings:
     launches: int
     avx2: bool
     cache: Path
+    bound: float | None = None
+    """Stands in for each engine's own."""
 
 
 @dataclass
@@ -111,7 +111,7 @@ def compare(case: Case, threads: int, settings: Settings, job: Job = latency_job
     """Runs `job` on each engine that reads the case's format. An engine that is wrong once gets no figures."""
     judge, *others = PEERS[case.path.suffix]
     chosen = [ENGINES[name] for name in settings.engines]
-    kinds = [judge, *(kind for kind in [*others, Ferrule] if kind in chosen)]
+    kinds = [judge, *(kind for kind in [*others, Ferrule, FerruleFast] if kind in chosen)]
     samples: dict[type[Engine], dict[str, list[float]]] = {kind: defaultdict(list) for kind in kinds}
     failures: dict[type[Engine], str] = {}
 
@@ -136,7 +136,7 @@ def compare(case: Case, threads: int, settings: Settings, job: Job = latency_job
                     elif answer is not None:
                         error = relative_error(answer, turn[judge][1])
                         samples[kind]["error"].append(error)
-                        if error > (OUR_BOUND if kind is Ferrule else PEER_BOUND):
+                        if error > (settings.bound or kind.bound):
                             failures[kind] = f"wrong answer (relative error {error:.1e})"
 
     def result(kind: type[Engine]) -> Result:

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from bench.engines import ENGINES, Ferrule, OnnxRuntime
+from bench.engines import ENGINES, Ferrule, FerruleFast, OnnxRuntime, OpenVinoBf16
 from bench.measure import Result
 
 TITLES = {
@@ -15,6 +15,7 @@ TITLES = {
     "unseen_over_seen": "Time on a new shape over time on a seen one",
     "growth_mb": "Resident memory gained over all shapes (MB)",
     "bandwidth_percent": "Share of the memory's bandwidth (%)",
+    "error": "Relative L2 error against the format's own runtime",
 }
 COSTS = {"latency_ms", "first_answer_ms", "memory_mb", "seen_ms"}
 """The metrics for which a peer's figure divided by ours says how far ahead we are."""
@@ -35,6 +36,12 @@ def _engines(figures: Figures) -> list[str]:
     return [kind.title for kind in ENGINES.values() if any(kind.title in row for row in figures.values())]
 
 
+def _peers(engines: Iterable[str]) -> list[str]:
+    """Returns those of the engines that are not ours and that compute in the model's own types."""
+    exact = {kind.title for kind in ENGINES.values() if kind.precision == Ferrule.precision and kind is not Ferrule}
+    return [engine for engine in engines if engine in exact]
+
+
 def _ratio(row: dict[str, float | None], peers: Iterable[str], engine: str = Ferrule.title) -> float | None:
     """Returns the lowest figure of `peers` divided by that of `engine`."""
     best = min((figure for peer in peers if (figure := row.get(peer))), default=None)
@@ -45,6 +52,8 @@ def _ratio(row: dict[str, float | None], peers: Iterable[str], engine: str = Fer
 def _number(value: float | None) -> str:
     if value is None:
         return "failed"
+    if 0 < abs(value) < 0.001:
+        return f"{value:.1e}"
     return f"{value:.0f}" if abs(value) >= 100 or value == 0 else f"{value:#.3g}"
 
 
@@ -63,20 +72,25 @@ def _threads(count: int) -> str:
 def table(figures: Figures, with_ratios: bool) -> str:
     """Returns one metric as a Markdown table, with our ratios to the peers and their geometric means."""
     engines = _engines(figures)
-    peers = [engine for engine in engines if engine != Ferrule.title]
-    against: dict[str, list[str]] = {}
-    if with_ratios and Ferrule.title in engines:
-        if set(peers) - {OnnxRuntime.title}:
-            against["Best peer / Ferrule"] = peers
-        if OnnxRuntime.title in peers:
-            against[f"{OnnxRuntime.title} / Ferrule"] = [OnnxRuntime.title]
+    peers = _peers(engines)
+    ratios_by_title = {
+        "Best peer / Ferrule": (peers if peers != [OnnxRuntime.title] else [], Ferrule.title),
+        f"{OnnxRuntime.title} / Ferrule": ([OnnxRuntime.title], Ferrule.title),
+        "Best peer / fast": (peers, FerruleFast.title),
+        "bf16 / fast": ([OpenVinoBf16.title], FerruleFast.title),
+    }
+    against = {
+        title: (group, ours)
+        for title, (group, ours) in ratios_by_title.items()
+        if with_ratios and ours in engines and set(group) & set(engines)
+    }
     lines = [["Model", *engines, *against], ["---", *["--:"] * (len(engines) + len(against))]]
     for case, row in figures.items():
-        ratios = [_ratio(row, group) for group in against.values()]
+        ratios = [_ratio(row, *pair) for pair in against.values()]
         cells = [_number(row[engine]) if engine in row else "" for engine in engines]
         lines.append([case.replace("|", r"\|"), *cells, *(f"{ratio:.2f}x" if ratio else "" for ratio in ratios)])
     if against and len(figures) > 1:
-        means = [_mean([_ratio(row, group) for row in figures.values()]) for group in against.values()]
+        means = [_mean([_ratio(row, *pair) for row in figures.values()]) for pair in against.values()]
         lines.append(["**Geometric mean**", *[""] * len(engines), *means])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -99,17 +113,18 @@ def chart(results: Sequence[Result], metric: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     panels = {threads: _figures(results, metric, threads) for threads in sorted({r.threads for r in results})}
-    figure = Figure((2 + 4 * len(panels), 1.5 + 0.5 * len({r.case for r in results})), layout="constrained")
+    figure = Figure((2 + 4 * len(panels), 1.5 + 0.6 * len({r.case for r in results})), layout="constrained")
     for axes, (threads, figures) in zip(
         figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0], panels.items(), strict=True
     ):
         engines = _engines(figures)
-        peers = [engine for engine in engines if engine != Ferrule.title] or engines
+        peers = _peers(engines) or engines
         height = 0.8 / len(engines)
         for place, engine in enumerate(engines):
             speeds = [_ratio(row, peers, engine) or 0 for row in figures.values()]
             rows = [row - 0.4 + (place + 0.5) * height for row in range(len(figures))]
-            colour = "#d1495b" if engine == Ferrule.title else matplotlib.colormaps["Blues"](0.9 - 0.18 * place)
+            ours = {Ferrule.title: "#d1495b", FerruleFast.title: "#edae49"}
+            colour = ours.get(engine) or matplotlib.colormaps["Blues"](1.15 - 0.17 * place)
             axes.barh(rows, speeds, height, label=engine, color=colour)
         axes.axvline(1, color="black", linewidth=0.6)
         axes.set_yticks(range(len(figures)), list(figures), parse_math=False)

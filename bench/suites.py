@@ -80,6 +80,7 @@ class Suite:
     metrics: tuple[str, ...] = ("latency_ms",)
     engines: tuple[str, ...] = ("ferrule", "onnxruntime", "openvino", "mnn")
     launches: int = 3
+    bound: float | None = None
 
     def run(self, model: Model, thread_counts: list[int], settings: Settings) -> Iterator[Result]:
         import ferrule
@@ -131,6 +132,27 @@ def networks(options: argparse.Namespace) -> Iterator[Model]:
         stem = name if (options.batch, size) == (1, usual) else f"{name}-{options.batch}x{size}"
         path = options.cache / f"{stem}.onnx"
         yield Model(name, _exported(path, "network", name, options.batch, options.size, options.tokens))
+
+
+def quantized(options: argparse.Namespace) -> Iterator[Model]:
+    def file(model: Model, target: Path) -> None:
+        from bench import accuracy
+
+        source = model.file()
+        feeds = [make_case(model.name, source).feeds] if model.name in PICTURE_NETWORKS else None
+        accuracy.quantize_with_onnx_runtime(source, target, feeds)
+
+    for model in networks(options):
+        if model.name in ("resnet18", "resnet50", "mobilenet_v2", *TEXT_NETWORKS):
+            path = options.cache / f"{model.name}-{options.batch}x{options.size}x{options.tokens}-int8.onnx"
+            yield Model(model.name, functools.partial(cached, path, functools.partial(file, model)))
+    if options.models:
+        yield from _in_folder(
+            options.models,
+            "tflite/mlperf_vww/*_int8.tflite",
+            "tflite/*/*Resnet_quant.tflite",
+            "tflite/*/kws_ref_model.tflite",
+        )
 
 
 def trained(options: argparse.Namespace) -> Iterator[Model]:
@@ -191,7 +213,20 @@ def file_suite(path: Path) -> Suite:
 
 _WITH_ONNX_RUNTIME = ("ferrule", "onnxruntime")
 SUITES = {
-    "networks": Suite("ten networks exported from PyTorch", networks, ("latency_ms", "first_answer_ms", "memory_mb")),
+    "networks": Suite(
+        "ten networks exported from PyTorch",
+        networks,
+        ("latency_ms", "first_answer_ms", "memory_mb", "error"),
+        ("ferrule", "ferrule-fast", "onnxruntime", "openvino", "openvino-bf16", "mnn"),
+    ),
+    # Engines round ties apart, and a network of random weights magnifies each such step.
+    "int8": Suite(
+        "quantised networks, the same file for each engine",
+        quantized,
+        ("latency_ms", "error"),
+        ("ferrule", "onnxruntime", "openvino", "mnn", "litert"),
+        bound=0.3,
+    ),
     "trained": Suite("trained ONNX models, Whisper-tiny's encoder and Piper", trained),
     "shapes": Suite(
         "300 input shapes through one loaded model",

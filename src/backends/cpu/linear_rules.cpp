@@ -57,6 +57,10 @@ void choose_arithmetic(Linear& op, Value weights, Precision precision) {
   }
   const bool is_worthwhile = inputs >= kLeastDepth && op.groups == 1 && outputs > lanes;
   if (precision != Precision::fast || !simd::processor().gains_from_int16() || !is_worthwhile) return;
+  // A small head on pooled features takes no time, and its sums often cancel to far less than their terms.
+  if (product(op.type.shape).lowest() <= static_cast<double>(outputs) && op.type.rank() == 2 &&
+      inputs * outputs <= 1 << 16)
+    return;
   op.arithmetic = simd::Arithmetic::int16;
   // Rounded weights are stored transformed, and with few tiles to share them their reading would take all the time.
   const bool has_few_tiles = op.type.rank() == 4 && (op.type.shape[1] * op.type.shape[2]).highest() < 100;

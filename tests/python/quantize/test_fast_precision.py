@@ -1,10 +1,11 @@
 """`precision="fast"` keeps its promise on trained models and real pictures."""
 
-import ferrule
 import numpy as np
 import pytest
 from conftest import assert_close
 from PIL import Image
+
+import ferrule
 
 # The model, what is taken from each pixel, and what it is then divided by.
 MODELS = [
@@ -25,6 +26,12 @@ MODELS = [
     ("caffe/mtcnn_onet", 127.5, 128),
 ]
 
+# On other pictures these two find nothing, and the error is relative to outputs that are nearly zero.
+SUBJECTS = {
+    "paddle/pir_ppocr_v6_tiny_det": "text",
+    "tflite/mediapipe_hand_landmark_lite/hand_landmark_lite.tflite": "person",
+}
+
 
 @pytest.mark.parametrize(("path", "mean", "std"), MODELS)
 def test_error_on_real_pictures(models, path, mean, std):
@@ -33,7 +40,7 @@ def test_error_on_real_pictures(models, path, mean, std):
     shape = [size if isinstance(size, int) else 320 for size in port.shape]
     is_channels_last = shape[3] in (1, 3)
     height, width, channels = shape[1:] if is_channels_last else (*shape[2:], shape[1])
-    for picture in sorted(models.glob("pictures/*/*")):
+    for picture in sorted(models.glob(f"pictures/{SUBJECTS.get(path, '*')}/*")):
         pixels = np.asarray(Image.open(picture).convert("RGB").resize((width, height)), np.float32)
         x = (pixels[None, :, :, :channels] - mean) / std
         feeds = {port.name: x if is_channels_last else x.transpose(0, 3, 1, 2)}

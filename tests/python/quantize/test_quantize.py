@@ -2,7 +2,6 @@
 
 import json
 
-import ferrule
 import numpy as np
 import onnx
 import onnxruntime
@@ -10,6 +9,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import quantization
 from PIL import Image
+
+import ferrule
 
 SHAPE = (1, 3, 24, 24)
 
@@ -32,7 +33,14 @@ def draw(seed, count):
 def network(tmp_path):
     """Convolutions with a residual, a pool and a dense head. The channels differ in scale, as trained ones do."""
     random = np.random.default_rng(1)
-    shapes = {"w1": (32, 3, 3, 3), "w2": (32, 1, 3, 3), "w3": (32, 32, 1, 1), "w4": (4608, 40), "b1": (32,), "b4": (40,)}
+    shapes = {
+        "w1": (32, 3, 3, 3),
+        "w2": (32, 1, 3, 3),
+        "w3": (32, 32, 1, 1),
+        "w4": (4608, 40),
+        "b1": (32,),
+        "b4": (40,),
+    }
     weights = {name: random.standard_normal(shape) / np.sqrt(np.prod(shape[1:])) for name, shape in shapes.items()}
     weights["w2"] *= random.uniform(0.2, 2, (32, 1, 1, 1))
     nodes = [
@@ -52,7 +60,9 @@ def network(tmp_path):
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, (1, 40))],
         [numpy_helper.from_array(value.astype(np.float32), name) for name, value in weights.items()],
     )
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), tmp_path / "net.onnx")
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), tmp_path / "net.onnx"
+    )
     return tmp_path / "net.onnx"
 
 
