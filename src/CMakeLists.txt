@@ -38,7 +38,7 @@ endif()
 
 ferrule_part(backends/cpu FAST USES ferrule_backends_cpu_simd ferrule_rewrite dependency::xxhash)
 
-ferrule_part(runtime FAST USES ferrule_formats_onnx_writer ferrule_backends_cpu ferrule_formats_open)
+ferrule_part(runtime USES ferrule_formats_onnx_writer ferrule_backends_cpu ferrule_formats_open)
 set_property(SOURCE runtime/model.cpp PROPERTY COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
 
 ferrule_part(verify USES ferrule_ir)

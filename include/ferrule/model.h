@@ -41,7 +41,8 @@ struct TensorInfo {
   std::shared_ptr<const TensorInfo> item;  ///< What a sequence or an optional holds.
 };
 
-/// One stream of a stateful model: what it carries from call to call. It serves one call at a time.
+/// One stream of a stateful model: what it carries from call to call. It serves one call at a time, and
+/// its copies are the same stream.
 class State {
  private:
   friend class Session;

@@ -253,6 +253,7 @@ void bind_model(nb::module_& module) {
 NB_MODULE(_ferrule, module) {
   using namespace ferrule::python;
   import_numpy();
+  nanobind::set_leak_warnings(false);  // A model that is still in use when Python exits is no fault.
   module.attr("__version__") = to_python(ferrule::version());
   bind_error(module);
   bind_tensor_info(module);

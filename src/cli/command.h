@@ -8,9 +8,9 @@
 namespace ferrule::cli {
 
 /// The command was called wrongly, which has an exit status of its own.
-class UsageError : public std::invalid_argument {
+class UsageError : public std::runtime_error {
  public:
-  using std::invalid_argument::invalid_argument;
+  using std::runtime_error::runtime_error;
 };
 
 /// An option or a positional argument. Commands declare them as data, so only main.cpp compiles the parser.

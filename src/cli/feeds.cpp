@@ -96,13 +96,16 @@ Tensor invent(DType dtype, const Sizes& shape, std::mt19937& random) {
   Tensor tensor(dtype, shape);
   const bool is_quantized = is_integer(dtype) && bits_of(dtype) <= 16;
   const double range = is_float(dtype) ? 1 : is_quantized ? highest_of(dtype) - lowest_of(dtype) + 1 : 2;
-  std::vector<double> values(tensor.size());
-  for (double& value : values) {
-    value = static_cast<double>(random() >> 8) * 0x1p-24 * range;
-    if (is_quantized) value = std::floor(value) + lowest_of(dtype);
+  constexpr int64_t kBlock = 4096;
+  for (int64_t start = 0; start < tensor.size(); start += kBlock) {
+    std::vector<double> values(std::min(kBlock, tensor.size() - start));
+    for (double& value : values) {
+      value = static_cast<double>(random() >> 8) * 0x1p-24 * range;
+      if (is_quantized) value = std::floor(value) + lowest_of(dtype);
+    }
+    if (!is_float(dtype) && !is_quantized && tensor.size() == 1) values[0] = 1;  // Often a count.
+    narrow(values, Tensor::borrow(dtype, {std::ssize(values)}, tensor.data() + start * size_of(dtype)));
   }
-  if (!is_float(dtype) && !is_quantized && values.size() == 1) values[0] = 1;  // Often a count.
-  narrow(values, tensor);
   return tensor;
 }
 

@@ -116,10 +116,14 @@ class Verify final : public Command {
   }
 
   Verdict judge(const Network& network, const Trial& subject, const Trial& expected) const {
-    const auto budget = std::make_shared<MemoryBudget>(shared_.options().max_memory);
+    constexpr double kFastBound = 2e-3;
+    const Options options = shared_.options();
+    std::optional<double> tolerance;
+    if (options.precision == "fast") tolerance = kFastBound;
+    if (!std::isnan(tolerance_)) tolerance = tolerance_;
+    const auto budget = std::make_shared<MemoryBudget>(options.max_memory);
     const MemoryBudget::Scope scope(budget);
-    return network.guarded(
-        [&] { return verify(subject, expected, std::isnan(tolerance_) ? std::nullopt : std::optional(tolerance_)); });
+    return network.guarded([&] { return verify(subject, expected, tolerance); });
   }
 
   /// The weights are the first file's, and so are the shapes of any inputs that the other names differently.

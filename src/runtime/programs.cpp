@@ -117,6 +117,12 @@ Graph Programs::build(std::span<const Tensor> call, Specialization level, std::v
   }
 }
 
+void Programs::forget(const std::shared_ptr<const Program>& program) {
+  const std::scoped_lock lock(cache_mutex_);
+  cache_.remove(program);
+  is_cache_empty_ = cache_.empty();
+}
+
 Graph Programs::graph_of(const Program& program, std::span<const Tensor> call) const {
   std::vector<Argument> arguments;
   return &program == &general_ ? *network_.build() : build(call, program.level, arguments);

@@ -40,6 +40,9 @@ class Programs {
   /// The same, but built if need be.
   std::shared_ptr<const Program> specialize(std::span<const Tensor> call, Specialization level);
 
+  /// Drops a specialisation from the cache, if it is there.
+  void forget(const std::shared_ptr<const Program>& program);
+
   /// The portable graph of a program, built again for a call that it serves.
   Graph graph_of(const Program& program, std::span<const Tensor> call) const;
 

@@ -183,27 +183,40 @@ void Session::check_buffers(const Tensors& buffers) const {
 }
 
 Tensors Session::compute(Call& call) const {
-  constexpr const char* kNotStatic =
-      "a rank, an axis or a count depends on values that are only computed while running";
   const bool is_general = check(call.arguments);
+  try {
+    return attempt(call, is_general ? Specialization::none : Specialization::shapes);
+  } catch (const NeedsInputs&) {
+    fail("a rank, an axis or a count depends on values that are only computed while running");
+  }
+}
+
+/// Runs the best program of at least this level, and then a more specialised one if that may have been too optimistic.
+Tensors Session::attempt(Call& call, Specialization level) const {
+  call.specialization = level == Specialization::none ? programs_->find(call.arguments, level)
+                                                      : programs_->specialize(call.arguments, level);
+  call.program = call.specialization ? call.specialization.get() : programs_->general();
+  const std::optional<Specialization> fallback = call.program->fallback;
   const size_t refusals = MemoryBudget::refusals();
   const size_t steps = call.profile != nullptr ? call.profile->size() : 0;
-  Specialization level = is_general ? Specialization::none : Specialization::shapes;
-  while (true) {
-    call.program = nullptr;
-    try {
-      call.specialization = level == Specialization::none ? programs_->find(call.arguments, level)
-                                                          : programs_->specialize(call.arguments, level);
-      call.program = call.specialization ? call.specialization.get() : programs_->general();
-      return call.run();
-    } catch (const Error&) {
-      if (!call.program || !call.program->fallback || call.is_interrupted || MemoryBudget::refusals() != refusals)
-        throw;
-    } catch (const NeedsInputs&) {
-      if (!call.program || !call.program->fallback) fail("{}", kNotStatic);
-    }
-    level = *call.program->fallback;
-    if (call.profile != nullptr) call.profile->resize(steps);
+  std::exception_ptr failure;
+  try {
+    return call.run();
+  } catch (const Error&) {
+    if (!fallback || call.is_interrupted || MemoryBudget::refusals() != refusals) throw;
+    failure = std::current_exception();
+  } catch (const NeedsInputs&) {
+    if (!fallback) throw;
+  }
+  if (call.profile != nullptr) call.profile->resize(steps);
+  call.specialization = nullptr;
+  try {
+    return attempt(call, *fallback);
+  } catch (const Error&) {
+    // The call itself is wrong, and must not leave a second copy of the weights behind or be blamed on their size.
+    programs_->forget(call.specialization);
+    if (failure && MemoryBudget::refusals() != refusals) std::rethrow_exception(failure);
+    throw;
   }
 }
 

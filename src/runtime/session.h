@@ -42,6 +42,7 @@ class Session {
   bool check(std::span<const Tensor> arguments) const;
   void check_buffers(const Tensors& buffers) const;
   Tensors compute(Call& call) const;
+  Tensors attempt(Call& call, Specialization level) const;
   void deliver(Tensors& results, Tensors& outputs, Tensors* state) const;
 
   Network network_;

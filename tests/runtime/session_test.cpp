@@ -5,7 +5,7 @@
 #include "core/elements.h"
 #include "ir/interpreter.h"
 #include "ops/elementwise.h"
-#include "ops/movement.h"
+#include "ops/gather.h"
 #include "support/tensors.h"
 
 namespace ferrule::testing {
@@ -106,6 +106,16 @@ TEST(Session, FallsBackWhereTheGeneralBuildWasOptimistic) {
   EXPECT_THAT(answer(session, {ones(1)}), ElementsAre(2));
   EXPECT_THAT(answer(session, {ones(2)}), ElementsAre(2, 2));
   EXPECT_EQ(builds(session), 2);
+}
+
+TEST(Session, KeepsNothingFromAWrongCall) {
+  const Session session = session_of({open_vector("x")}, [](Builder& b, const Values& in) {
+    return Values{gather(b.constant(ones(1)), cast(in[0], DType::i64), 0)};
+  });
+  for (const int expected_builds : {2, 3}) {
+    EXPECT_THAT([&] { answer(session, {ones(1)}); }, fails_with("out of range"));
+    EXPECT_EQ(builds(session), expected_builds);
+  }
 }
 
 TEST(Session, RetriesNeitherAnInterruptionNorTheMemoryLimit) {

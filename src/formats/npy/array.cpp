@@ -78,6 +78,7 @@ void swap_bytes(std::byte* data, size_t bytes, size_t unit) {
 
 /// Strings lie in cells of one width, padded with zeros. A character takes `unit` bytes.
 Tensor read_strings(std::string_view data, Sizes shape, int64_t width, int64_t unit, bool is_swapped) {
+  expect(width > 0, "the array's strings have no width");
   const int64_t cell = checked_mul(width, unit);
   const int64_t needed = checked_mul(product(shape), cell);
   expect(needed == std::ssize(data), "the strings take {} bytes, but {} are stored", needed, data.size());

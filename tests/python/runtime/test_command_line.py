@@ -103,7 +103,7 @@ def test_names_stay_text(command, report, folder):
         ("run model.onnx -i x=missing.npy", 1, "missing.npy: cannot open"),
         ("run model.onnx -i x=model.onnx", 1, "expected a .npy or .npz file"),
         ("run model.onnx -i x.npy --shape x=1x3", 1, "expected float32[1,3], got float32[2,3]"),
-        ("run model.onnx -i x.npy --precision fast", 1, "not available"),
+        ("run model.onnx -i x.npy --device cuda", 1, "not available"),
         ("run model.onnx -i x.npy --max-memory 8", 1, "memory limit"),
         ("run model.onnx -i x.npy -o missing/y.npz", 1, "cannot write missing/y.npz"),
         ("run x.npy", 1, "a NumPy array"),
@@ -176,6 +176,7 @@ def test_bench_profiles_in_the_users_names(command, report, folder):
 def test_verify_passes_a_sound_model(command, report):
     assert report("verify", "model.onnx", "-i", "x.npy")["passed"]
     assert "Passed" in command("verify", "model.onnx", "--seed", 3).stdout
+    assert report("verify", "model.onnx", "--precision", "fast")["tolerance"] == 2e-3
 
 
 def test_verify_names_where_two_files_part(command, report, folder):

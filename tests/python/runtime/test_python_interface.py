@@ -200,7 +200,7 @@ def test_a_wrong_call_says_what_was_expected(tmp_path, arguments, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"precision": "fast"}, '"fast" is not available'),
+        ({"precision": "rough"}, 'got "rough"'),
         ({"device": "cuda"}, '"cuda" is not available'),
         ({"backend": "other"}, 'got "other"'),
         ({"threads": -1}, "positive integer for threads"),
