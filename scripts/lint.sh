@@ -20,7 +20,7 @@ status=0
 check() {
   local pattern=$1
   shift
-  grep -E "$pattern" <<<"$files" | xargs -r -d '\n' "$@" || status=1
+  { grep -E "$pattern" <<<"$files" || true; } | xargs -r -d '\n' "$@" || status=1
 }
 
 check '\.(c|cpp|h)$' clang-format-19 --dry-run --Werror
