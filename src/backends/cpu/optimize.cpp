@@ -58,8 +58,16 @@ Graph optimize(const Graph& graph, Precision precision) {
   // Once the channels are last, a norm over them is a layer norm.
   const Rules after_layout = join({normalization_rules(), linear_rules(precision), integer_rules(), shaping_rules()});
 
+  // The casts that `prepare` puts around each step in half precision would hide these formulas.
+  static const Rules before_casts = join({activation_rules(), normalization_rules()});
+
   const bool has_floats_only = all_nodes(graph, [](const Node& node) { return !node.op.as<Dequantize>(); });
-  Graph result = has_floats_only ? rewrite(graph, prepare) : rewrite(apply_rules(graph, quantization_rules()), prepare);
+  const bool has_halves =
+      !all_nodes(graph, [](const Node& node) { return node.inputs.empty() || !is_half(node.inputs[0].dtype()); });
+  std::optional<Graph> matched;
+  if (!has_floats_only) matched = apply_rules(graph, quantization_rules());
+  if (has_halves) matched = apply_rules(matched ? *matched : graph, before_casts);
+  Graph result = rewrite(matched ? *matched : graph, prepare);
   // A lowering may use other composites.
   while (!all_nodes(result, [](const Node& node) { return node.op->is_primitive || stays_whole(node); }))
     result = rewrite(result, prepare);
