@@ -29,7 +29,9 @@ ferrule_part(plan FAST USES ferrule_ops)
 
 # Highway builds these once for each instruction set. On x86 the least is SSSE3, which every 64-bit processor in use has.
 ferrule_part(backends/cpu/simd USES ferrule_plan dependency::highway)
-target_compile_options(ferrule_backends_cpu_simd PRIVATE -O2 -ftree-vectorize -fno-math-errno -ffp-contract=fast)
+target_compile_options(ferrule_backends_cpu_simd PRIVATE -O2 -ftree-vectorize -fno-math-errno -ffp-contract=fast
+  # GCC would put multiplications between a tile's runs, to work out where pointers that it already has will end.
+  $<$<CXX_COMPILER_ID:GNU>:-fno-tree-scev-cprop>)
 target_compile_definitions(ferrule_backends_cpu_simd PRIVATE
   "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

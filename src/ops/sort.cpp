@@ -29,6 +29,11 @@ Keys string_keys(std::span<const std::string> strings) {
   return keys;
 }
 
+[[gnu::always_inline]] inline uint64_t key_of(double x) {
+  const auto bits = std::bit_cast<uint64_t>(x + 0.0);  // The sum makes -0 into 0.
+  return std::isnan(x) ? kNaN : bits ^ (static_cast<uint64_t>(static_cast<int64_t>(bits) >> 63) | kSign);
+}
+
 /// Unsigned numbers that are ordered as the elements are, so that one piece of code sorts every type.
 Keys keys_of(const Tensor& tensor) {
   if (tensor.dtype() == DType::string) return string_keys(tensor.elements<const std::string>());
@@ -39,11 +44,30 @@ Keys keys_of(const Tensor& tensor) {
     return keys;
   }
   Keys keys(tensor.size());
-  std::ranges::transform(widen<double>(tensor), keys.begin(), [](double x) {
-    const auto bits = std::bit_cast<uint64_t>(x);
-    return std::isnan(x) ? kNaN : x < 0 ? ~bits : bits | kSign;
-  });
+  std::ranges::transform(widen<double>(tensor), keys.begin(), key_of);
   return keys;
+}
+
+using Lane = std::vector<std::pair<uint64_t, int64_t>>;
+
+/// Leaves the least `count` keys in order, with their indices. Most keys cost one comparison with the worst that is kept.
+template <class Key>
+void find_least(Lane& lane, int64_t length, int64_t count, const Key& key) {
+  const auto prune = [&] {
+    std::nth_element(lane.begin(), lane.begin() + count - 1, lane.end());
+    lane.resize(count);
+    return lane.back().first;
+  };
+  lane.clear();
+  uint64_t worst = kNaN;
+  for (int64_t i = 0; i < length; ++i) {
+    const uint64_t candidate = key(i);
+    if (candidate > worst) continue;
+    lane.emplace_back(candidate, i);
+    if (std::ssize(lane) == 2 * count + 32) worst = prune();
+  }
+  prune();
+  std::sort(lane.begin(), lane.end());
 }
 
 /// Searches [outer, length, inner] elements, which may be unaligned, along the middle axis.
@@ -81,17 +105,24 @@ void Sort::eval(Eval& e) const {
   const Tensor& values = e.output(0);
   const std::span indices = e.output(1).elements<int64_t>();
   if (indices.empty()) return;
-  const Keys keys = keys_of(in);
+  const Keys keys = in.dtype() == DType::f32 ? Keys() : keys_of(in);  // A large float32 tensor is read where it lies.
   const int64_t length = in.shape()[axis];
   const int64_t taken = values.shape()[axis];
   const int64_t inner = product(std::span(in.shape()).subspan(axis + 1));
-  std::vector<std::pair<uint64_t, int64_t>> lane(length);
+  const uint64_t flip = descending ? ~uint64_t{0} : 0;
+  Lane lane;
   for (int64_t n = 0; n < in.size() / length; ++n) {
     const int64_t from = n / inner * length * inner + n % inner;
     const int64_t to = n / inner * taken * inner + n % inner;
-    for (int64_t i = 0; i < length; ++i) lane[i] = {descending ? ~keys[from + i * inner] : keys[from + i * inner], i};
-    std::nth_element(lane.begin(), lane.begin() + taken, lane.end());
-    std::sort(lane.begin(), lane.begin() + taken);
+    if (keys.empty()) {
+      find_least(lane, length, taken, [first = in.data() + from * sizeof(float), inner, flip](int64_t i) {
+        float x = 0;
+        std::memcpy(&x, first + i * inner * sizeof x, sizeof x);
+        return key_of(x) ^ flip;
+      });
+    } else {
+      find_least(lane, length, taken, [&](int64_t i) { return keys[from + i * inner] ^ flip; });
+    }
     for (int64_t i = 0; i < taken; ++i) {
       indices[to + i * inner] = lane[i].second;
       copy_elements(in, from + lane[i].second * inner, values, to + i * inner);

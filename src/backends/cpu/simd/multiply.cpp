@@ -94,6 +94,7 @@ void multiply_by_dots(const Product& p, Range columns, int64_t depth) {
 
 void multiply(const Product& p, Range columns) {
   constexpr auto kFloat = static_cast<int64_t>(sizeof(float));
+  constexpr int64_t kNearBytes = 32 << 10;
   const int64_t cache_bytes = processor().cache_bytes;
   int64_t depth = 0;
   for (const Run& run : p.runs) depth += run.length;
@@ -111,7 +112,7 @@ void multiply(const Product& p, Range columns) {
                               : p.c.rows <= 2 ? depth
                                               : even_share(depth, cache_bytes / 8 / (64 * kFloat));
   const int64_t block_rows =
-      round_up(even_share(p.c.rows, b_is_small ? 48 : cache_bytes / 2 / (block_depth * kFloat) + 48), 6);
+      round_up(even_share(p.c.rows, b_is_small ? std::max<int64_t>(48, kNearBytes / ((depth + columns.size()) * kFloat)) : cache_bytes / 2 / (block_depth * kFloat) + 48), 6);
 
   if (p.arithmetic == Arithmetic::int8) {  // The caller has one panel's sums at a time, and does the blocking.
     const float* next = p.b + depth * width_at(0);
