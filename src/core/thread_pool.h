@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -9,7 +10,7 @@ namespace ferrule {
 /// The cores that this process may use, by its CPU affinity and its container's quota.
 int available_cores();
 
-/// Runs the parts of a job on the caller and on workers, which start when first needed, spin briefly between jobs and
+/// Runs jobs on the caller and on workers, which start when first needed, spin briefly between jobs and
 /// then sleep. A pool may be shared between callers, and still works in the child of a `fork`.
 class ThreadPool {
  public:
@@ -21,24 +22,27 @@ class ThreadPool {
 
   int threads() const { return threads_; }
 
-  /// Calls `work(part, thread)` once for each part; `work` must not throw. Calls that overlap in time get different
-  /// thread numbers. A caller that finds the workers busy with another's job does all its parts itself.
-  template <class Work>
-  void run(int parts, const Work& work) {
-    if (parts == 1) return work(0, 0);
-    run({parts, &work,
-         [](const void* closure, int part, int thread) { (*static_cast<const Work*>(closure))(part, thread); }});
-  }
+  /// Stages that run one after another. Each has up to `threads()` parts that may run at once.
+  class Job {
+   public:
+    virtual int parts(size_t stage) const = 0;
+    /// Part 0 always runs on the caller. Calls that overlap in time get different thread numbers.
+    virtual void run(size_t stage, int part, int thread) = 0;
+
+   protected:
+    ~Job() = default;
+  };
+
+  /// Runs the stages from `first` up to, not including, `last`, and passes on what any part throws. A caller that finds
+  /// the workers busy with another's job does all the parts itself.
+  void run(Job& job, size_t first, size_t last);
+
+  /// Calls `work(item, thread)` once for each item, in any order.
+  void for_each(int items, const std::function<void(int item, int thread)>& work);
 
  private:
-  struct Job {
-    int parts;
-    const void* closure;
-    void (*call)(const void* closure, int part, int thread);
-  };
   class Workers;
 
-  void run(const Job& job);
   void abandon_if_forked();
 
   int threads_;

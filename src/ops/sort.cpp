@@ -29,7 +29,7 @@ Keys string_keys(std::span<const std::string> strings) {
   return keys;
 }
 
-[[gnu::always_inline]] inline uint64_t key_of(double x) {
+uint64_t key_of(double x) {
   const auto bits = std::bit_cast<uint64_t>(x + 0.0);  // The sum makes -0 into 0.
   return std::isnan(x) ? kNaN : bits ^ (static_cast<uint64_t>(static_cast<int64_t>(bits) >> 63) | kSign);
 }
@@ -50,7 +50,8 @@ Keys keys_of(const Tensor& tensor) {
 
 using Lane = std::vector<std::pair<uint64_t, int64_t>>;
 
-/// Leaves the least `count` keys in order, with their indices. Most keys cost one comparison with the worst that is kept.
+/// Leaves the least `count` keys in order, with their indices. Most keys cost one comparison with the worst that is
+/// kept.
 template <class Key>
 void find_least(Lane& lane, int64_t length, int64_t count, const Key& key) {
   const auto prune = [&] {

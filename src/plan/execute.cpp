@@ -1,7 +1,5 @@
 #include <array>
 #include <cstring>
-#include <exception>
-#include <mutex>
 
 #include "core/clock.h"
 #include "plan/plan.h"
@@ -9,28 +7,25 @@
 namespace ferrule::plan {
 namespace {
 
-class Execution {
+class Execution final : public ThreadPool::Job {
  public:
   Execution(const Plan& plan, std::span<const Tensor> slots, std::byte* arena, Context& context)
       : plan_(plan), slots_(slots), arena_(arena), context_(context) {}
 
-  void run(const Group& group, ThreadPool& pool) {
-    const double start = context_.profile != nullptr ? now() : 0;
-    if (context_.profile != nullptr) busy_.assign(group.last - group.first + 1, 0);
-    if (group.parts.size() == 1) {
-      run_part(group, 0, 0);
-    } else {
-      pool.run(static_cast<int>(group.parts.size()), [&](int part, int thread) {
-        try {
-          run_part(group, part, thread);
-        } catch (...) {
-          const std::scoped_lock lock(mutex_);
-          error_ = std::current_exception();
-        }
-      });
-      if (error_) std::rethrow_exception(error_);
-    }
-    if (context_.profile != nullptr) report(group, start, now() - start);
+  int parts(size_t group) const override { return static_cast<int>(plan_.groups[group].parts.size()); }
+  void run(size_t group, int part, int thread) override { run_part(plan_.groups[group], part, thread); }
+
+  void run_groups(size_t first, size_t last, ThreadPool& pool) {
+    if (plan_.threads > 1) return pool.run(*this, first, last);
+    for (size_t group = first; group < last; ++group) run(group, 0, 0);
+  }
+
+  void profile(size_t index, ThreadPool& pool) {
+    const Group& group = plan_.groups[index];
+    busy_.assign(group.last - group.first + 1, 0);
+    const double start = now();
+    run_groups(index, index + 1, pool);
+    report(group, start, now() - start);
   }
 
  private:
@@ -91,15 +86,14 @@ class Execution {
   std::byte* arena_;
   Context& context_;
   std::vector<double> busy_;
-  std::mutex mutex_;
-  std::exception_ptr error_;
 };
 
 }  // namespace
 
 void execute(const Plan& plan, std::span<const Tensor> slots, std::byte* arena, ThreadPool& pool, Context& context) {
   Execution execution(plan, slots, arena, context);
-  for (const Group& group : plan.groups) execution.run(group, pool);
+  if (context.profile == nullptr) return execution.run_groups(0, plan.groups.size(), pool);
+  for (size_t group = 0; group < plan.groups.size(); ++group) execution.profile(group, pool);
 }
 
 }  // namespace ferrule::plan

@@ -9,7 +9,7 @@ namespace {
 
 // Below these, waking the workers for a plan, or handing them a part, costs more than it saves.
 constexpr double kLeastThreadedCycles = 150'000;
-constexpr double kLeastPartCycles = 1'000;
+constexpr double kLeastPartCycles = 500;
 
 int64_t row_bytes(const View& view) { return view.bytes() / view.rows(); }
 

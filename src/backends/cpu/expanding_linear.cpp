@@ -78,7 +78,7 @@ std::shared_ptr<const float> pack(const Form& form, const Tensor& bias, WeightSt
   auto packed = store.find_or_pack(form.bytes(), content, [&](float* data) {
     std::memcpy(data, bias.data(), bias.bytes());
     const int64_t panel = simd::geometry().panel;
-    store.pool().run(static_cast<int>(ceil_div(form.outputs, panel)), [&](int part, int /*thread*/) {
+    store.pool().for_each(static_cast<int>(ceil_div(form.outputs, panel)), [&](int part, int /*thread*/) {
       const int64_t first = part * panel;
       const int64_t width = form.width(first);
       for (int64_t index = 0; index < form.blocks(); ++index) {

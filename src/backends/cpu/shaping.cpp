@@ -26,6 +26,15 @@ Value reduce_in_runs(Value reduced) {
   return x;
 }
 
+/// Over a picture, each line is reduced first, so that a thread reads only the lines that it made.
+Value reduce_by_lines(Value reduced) {
+  const Reduce& op = *reduced.as<Reduce>();
+  const Value x = reduced.operand(0);
+  const bool suits =
+      x.dtype() == DType::f32 && x.rank() == 4 && op.axes == Axes{1, 2} && x.dim(1) != 1 && x.dim(2).highest() >= 8;
+  return suits ? reduce(op.kind, reduce(op.kind, x, {2}), {1}) : Value();
+}
+
 Value softmax_of_rows(Value normalized) {
   const Softmax& op = *normalized.as<Softmax>();
   const int last = normalized.rank() - 1;
@@ -109,6 +118,7 @@ Rules shaping_rules() {
 
   return {
       {"reduce-in-runs", reduced, [=](const Match& m) { return reduce_in_runs(m[reduced]); }},
+      {"reduce-by-lines", reduced, [=](const Match& m) { return reduce_by_lines(m[reduced]); }},
       {"softmax-of-rows", normalized, [=](const Match& m) { return softmax_of_rows(m[normalized]); }},
       {"gather-as-slice", gathered,
        [=](const Match& m) {

@@ -107,7 +107,7 @@ void fill(const Stored& stored, const PackedWeights& packed, float* data, Thread
   const int64_t spare_floats =
       packed.is_rounded() ? (packed.taps + 1) * std::min(packed.inputs, simd::kRoundedRun) * panel : 0;
   const Tensor spare(DType::f32, {pool.threads(), spare_floats});
-  pool.run(static_cast<int>(pieces), [&](int piece, int thread) {
+  pool.for_each(static_cast<int>(pieces), [&](int piece, int thread) {
     const Range cut = plan::share(length, grain, piece, pieces);
     const std::byte* source = stored.tensor.data() + bytes / length * cut.begin;
     prefault(source, bytes / length * cut.size());
