@@ -90,7 +90,8 @@ Value gather_block_quantized(NodeReader& n) {
 Value dequantize_packed(NodeReader& n) {
   const std::string format = n.text("format");
   expect(format.starts_with("gguf:"), "the format \"{}\" is not supported", format);
-  return cast(decode_ggml(n.input(0), format.substr(5), to_shape(n.integers("shape"))), n.dtype("output_dtype", DType::f32));
+  return cast(decode_ggml(n.input(0), format.substr(5), to_shape(n.integers("shape"))),
+              n.dtype("output_dtype", DType::f32));
 }
 
 constexpr Row kRows[] = {

@@ -88,9 +88,9 @@ Value tanh_int16(Value x, double scale) {
 
 /// Exponentials are cut off at -10. Their sum is written as 2^n·(1 + f), and a table gives 1 / (1 + f).
 Value softmax_int16(Value x, double scale) {
+  const double factor = std::min(scale / (10.0 / UINT16_MAX), 0x1p16);  // By then any lag is past the cut.
   x = cast(x, DType::i32);
-  const Value lag =
-      requantize(x - reduce(Reduce::Kind::max, x, {-1}), {Rounding::fixed_point, {scale / (10.0 / UINT16_MAX)}});
+  const Value lag = requantize(x - reduce(Reduce::Kind::max, x, {-1}), {Rounding::fixed_point, {factor}});
   const Value terms = chords([](float t) { return std::exp(t); }, -10, 0, cast(lag, DType::i64) + UINT16_MAX);
   const Value total = sum(terms, {-1});
   std::vector<double> powers;

@@ -81,10 +81,21 @@ Value softmax_row(Reader& n) {
 
 Value prelu_row(Reader& n) { return prelu(n.real(0), n.real(1)); }
 
+Value reduced(Reader& n, R kind, Value x) { return reduce(kind, x, x.rank() == 0 ? Sizes() : n.known(1), n.flag(0)); }
+
 template <R kKind>
 Value reduce_row(Reader& n) {
-  const Value x = kKind == R::min || kKind == R::max ? n.rescaled(0) : n.real(0);
-  return reduce(kKind, x, x.rank() == 0 ? Sizes() : n.known(1), n.flag(0));
+  return reduced(n, kKind, kKind == R::min || kKind == R::max ? n.rescaled(0) : n.real(0));
+}
+
+/// The mean of normalised numbers gets so fine a scale that float32's errors would show. There the steps are added up
+/// as whole numbers.
+Value sum_or_mean(Reader& n, R kind) {
+  const std::optional<Quantization>& out = n.output_info().quantization;
+  const float factor = n.is_quantized(0) && out ? n.quantization(0).scales[0] / out->scales[0] : 1;
+  if (factor < 1024) return reduced(n, kind, n.real(0));
+  const Value steps = reduced(n, kind, dequantize(n.input(0), {{1}, n.quantization(0).zero_points}));
+  return quantize(steps, n.output_info().dtype(), {{1 / factor}, out->zero_points}, true);
 }
 
 Value cast_row(Reader& n) {
@@ -170,7 +181,7 @@ constexpr Row kRows[] = {
     {"LOGISTIC", 0, logistic},
     {"LOG_SOFTMAX", 0, [](Reader& n) { return log_softmax(n.real(0), -1); }},
     {"MAXIMUM", 0, [](Reader& n) { return extremum(n, B::max); }},
-    {"MEAN", 27, reduce_row<R::mean>},
+    {"MEAN", 27, [](Reader& n) { return sum_or_mean(n, R::mean); }},
     {"MINIMUM", 0, [](Reader& n) { return extremum(n, B::min); }},
     {"MUL", 21, [](Reader& n) { return arithmetic(n, B::mul); }},
     {"MULTINOMIAL", 114, [](Reader& n) { return multinomial(n.input(0), n.size(1), seed_of(n)); }},
@@ -203,7 +214,7 @@ constexpr Row kRows[] = {
     {"SQUARE", 0, [](Reader& n) { return square(n.real(0)); }},
     {"SQUARED_DIFFERENCE", 0, [](Reader& n) { return square(binary_of(n, B::sub)); }},
     {"SUB", 28, [](Reader& n) { return arithmetic(n, B::sub); }},
-    {"SUM", 27, reduce_row<R::sum>},
+    {"SUM", 27, [](Reader& n) { return sum_or_mean(n, R::sum); }},
     {"TANH", 0, tanh_row},
 };
 

@@ -6,10 +6,8 @@ from conftest import assert_close
 from tflite_files import (
     Graph,
     Op,
-    Tensor,
     assert_agree,
     check,
-    const,
     floats,
     result,
     run_ferrule,
@@ -174,7 +172,9 @@ def test_mobilenet(tf, form):
         settings["supported_ops"] = [tf.lite.OpsSet.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8]
     content = converted(tf, network.__call__, [1, 64, 64, 3], **settings)
     calls = [[pictures[:1]]]
-    assert_agree(run_ferrule(content, calls), (run_litert if "float" in form else run_micro)(content, calls))
+    actual = run_ferrule(content, calls)
+    assert len(np.unique(actual)) > 5
+    assert_agree(actual, (run_litert if "float" in form else run_micro)(content, calls))
 
 
 def test_mobilenet_v3(tf):

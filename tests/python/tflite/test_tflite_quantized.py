@@ -12,10 +12,12 @@ from tflite_files import (
     floats,
     integers,
     result,
+    run_ferrule,
     run_litert,
     run_micro,
     table,
     weights,
+    write,
 )
 
 pytestmark = pytest.mark.judges
@@ -148,6 +150,19 @@ def test_legacy_uint8(op):
 @pytest.mark.parametrize("op", [*within_one_step(I8), *within_one_step(U8), *within_one_step(I16)], ids=name)
 def test_agrees_with_litert_within_one_step(op):
     check(op, steps=1)
+
+
+def test_mean_of_normalised_numbers():
+    half = integers(50, 16, low=-100, high=100, dtype=I8)
+    x = Tensor(np.hstack([half, -half[:, ::-1]]) + I8(14), scale=0.035, zero=14)
+    check(Op("MEAN", [x, [1]], [result(I8, scale=1e-9, zero=1)], "Reducer"))
+
+
+def test_int16_softmax_of_a_masked_input():
+    """A mask of -1e38 leaves the scale that large."""
+    x = np.array([[0, -32767, 0, -32767]], I16)
+    content = write(Graph([Op("SOFTMAX", [Tensor(x, scale=1e34)], [result(I16, scale=2**-15)], "Softmax", beta=1.0)]))
+    np.testing.assert_allclose(run_ferrule(content, [[x]])[0][0], [[2**14, 0, 2**14, 0]], atol=1)
 
 
 def small_weights(*shape, axis=0):
