@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 from conftest import assert_close
+from onnx.reference import ReferenceEvaluator
 
 import ferrule
 
@@ -12,7 +13,7 @@ onnxruntime.disable_telemetry_events()
 
 RANDOM = np.random.default_rng(0)
 I8, U8, F32 = np.int8, np.uint8, np.float32
-STANDARD = {"QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger", "DynamicQuantizeLinear"}
+STANDARD = {"QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger", "DynamicQuantizeLinear", "DequantizePacked"}
 
 
 def floats(*shape, low=-1.0, high=1.0):
@@ -128,6 +129,21 @@ def test_operator(op, arrays, outputs, steps, bound, attributes):
                 assert np.abs(ours.astype(np.int32) - theirs).max() <= steps
             else:
                 assert_close(ours, theirs, bound)
+
+
+@pytest.mark.parametrize(
+    ("layout", "width"),
+    [("q4_0", 18), ("q4_1", 20), ("q5_0", 22), ("q5_1", 24), ("q8_0", 34), ("q8_1", 36), ("iq4_nl", 18), ("mxfp4", 17)],
+)
+def test_packed_layouts(layout, width):
+    """The judge is the `onnx` package's reference. The first four bytes are kept to finite scales."""
+    blocks = whole(U8, 6, width)
+    blocks[:, :4] &= 0xBF
+    arrays, attributes = [blocks.ravel()], {"format": f"gguf:{layout}", "shape": [3, 64]}
+    model = onnx.load_from_string(one_node("DequantizePacked", arrays, (), 1, attributes))
+    model.opset_import[0].version = 29
+    expected = ReferenceEvaluator(model).run(None, {})
+    assert_close(list(ferrule.load(model.SerializeToString()).run({}).values()), expected, 1e-6)
 
 
 def test_stored_outputs(models):
