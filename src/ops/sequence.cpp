@@ -15,6 +15,8 @@ namespace {
 
 // A sequence of up to this many items stays a list of values, so that reading it costs nothing in a run.
 constexpr int64_t kMostListed = 256;
+// A loop that puts a sequence into itself would otherwise never settle on a type.
+constexpr int kMaxNesting = 16;
 
 void expect_container(Value x) { expect(is_container(x.dtype()), "expected a sequence or optional, got {}", x.type()); }
 
@@ -87,6 +89,9 @@ Type Pack::infer(Builder&, const Values& in) const {
     expect_same_dtype(in[0], input);
     if (type.item) type.item = common_item(type.item, std::make_shared<const Type>(input.type()));
   }
+  int depth = 0;
+  for (const Type* inner = type.item.get(); inner != nullptr; inner = inner->item.get()) ++depth;
+  expect(depth <= kMaxNesting, "sequences are nested more than {} deep", kMaxNesting);
   return type;
 }
 
