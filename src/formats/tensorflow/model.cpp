@@ -11,6 +11,8 @@
 namespace ferrule::tensorflow {
 namespace {
 
+constexpr size_t kMostInputs = 4096;
+
 std::string_view output_names(std::string_view op) {
   const Row* row = find_row(op);
   return row != nullptr ? row->outputs : std::string_view();
@@ -76,6 +78,7 @@ class FrozenGraph final : public ModelFile {
     for (const int id : needed) {
       if (nodes.nodes[id].op != "Placeholder") continue;
       if (std::count(parameters_.begin(), parameters_.begin() + std::ssize(cuts), id) > 0) continue;
+      expect(parameters_.size() < kMostInputs, "the graph has more than {} inputs", kMostInputs);
       parameters_.push_back(id);
       inputs.push_back(describe_input(nodes, id, {id}, is_legacy));
       if (defaults.contains(id)) inputs.back().fallback = defaults.at(id);

@@ -30,27 +30,32 @@ class Translator::Frame {
   /// Translates the nodes of a region that some tensors need, and returns their values.
   Values translate(const Endpoints& tensors, int region) {
     const std::vector<int> needed = graph_.needed(tensors, region);
-    // An inner region is translated anew each time that a body is built from it.
-    for (const int id : needed) {
-      if (region != Dataflow::kTop) values_.erase(id);
-    }
+    const Forget forget{values_, needed};
     for (const int id : needed) {
       if (graph_.region(id) != region || values_.contains(id)) continue;
       const NodeDef& node = nodes_[id];
       expect(++owner_.translated_ <= kMostNodes, "the graph has more than {} nodes, with its calls", kMostNodes);
       translate_node(owner_.b_, {node.name, std::string(node.op)}, [&] { add(id, needed); });
-      for (int i = 0; const Value value : values_[id]) {
-        if (value) Builder::name(value, graph_.function().name_of({id, i}));
-        ++i;
-      }
+      for (int i = 0; const Value value : values_[id]) Builder::name(value, graph_.function().name_of({id, i++}));
     }
     return values(tensors);
   }
 
  private:
+  using ValuesByNode = std::unordered_map<int, Values>;
+
+  /// Drops the values of some nodes at the end of a scope: they belong to a body, which may be built again.
+  struct Forget {
+    ValuesByNode& values;
+    const std::vector<int>& nodes;
+    ~Forget() {
+      for (const int id : nodes) values.erase(id);
+    }
+  };
+
   Value value(Endpoint tensor) {
-    const Values& outputs = values_[tensor.node];
-    if (tensor.output < std::ssize(outputs) && outputs[tensor.output]) return outputs[tensor.output];
+    const auto found = values_.find(tensor.node);
+    if (found != values_.end() && tensor.output < std::ssize(found->second)) return found->second[tensor.output];
     fail("node \"{}\" does not give an output {}", nodes_[tensor.node].name, tensor.output);
   }
 
@@ -110,6 +115,7 @@ class Translator::Frame {
       is_fixed.push_back(graph_.function().origin(variable.next) == Endpoint{variable.merge});
     }
     const auto step = [&](const Endpoints& tensors, const Values& state) {
+      const Forget forget{values_, merges};
       for (size_t i = 0; i < merges.size(); ++i) give(merges[i], state[i]);
       return translate(tensors, loop.region);
     };
@@ -124,7 +130,7 @@ class Translator::Frame {
   Translator& owner_;
   const Dataflow& graph_;
   const std::vector<NodeDef>& nodes_;
-  std::unordered_map<int, Values> values_;
+  ValuesByNode values_;
 };
 
 const Dataflow& Translator::function(std::string_view name) const {

@@ -2,7 +2,13 @@
 
 import numpy as np
 import pytest
+from tensorflow_cases import CASES
 from tensorflow_judge import build, check_graph, floats, raw, tf, v1
+from test_tensorflow_control_flow import FORMS, FUNCTIONS, graph_of
+
+import contextlib
+import copy
+from random import Random
 
 import ferrule
 
@@ -88,6 +94,39 @@ def test_what_tensorflow_saves_besides_frozen_graphs_is_named(tmp_path):
     for name, complaint in complaints.items():
         with pytest.raises(ferrule.Error, match=complaint):
             ferrule.load(tmp_path / name)
+
+
+def rewire(graph_def, random):
+    """Changes one input, operator or integer attribute, in the graph or in one of its functions."""
+    nodes = random.choice([graph_def.node, *(function.node_def for function in graph_def.library.function)])
+    if not nodes:
+        return
+    node, other = random.choice(nodes), random.choice(nodes)
+    numbers = [value for _, value in sorted(node.attr.items()) if value.HasField("i")]
+    change = random.randrange(5)
+    if change == 0:
+        node.op = other.op
+    elif change == 1:
+        del node.input[-1:]
+    elif change == 2 and numbers:
+        random.choice(numbers).i = random.choice([-1, 0, 3, 2**40])
+    elif node.input and other.input:
+        node.input[random.randrange(len(node.input))] = random.choice(other.input)
+
+
+def test_a_rewired_graph_loads_or_is_refused():
+    random = Random(0)
+    graphs = [graph_of(function, form)[0] for function in FUNCTIONS for form in FORMS]
+    graphs += [build(*case)[0] for case in CASES.values()]
+    loaded = []
+    for graph_def in graphs:
+        for _ in range(len(graph_def.node) // 3):
+            changed = copy.deepcopy(graph_def)
+            for _ in range(random.randint(1, 3)):
+                rewire(changed, random)
+            with contextlib.suppress(ferrule.Error):
+                loaded.append(ferrule.load(changed.SerializeToString(), threads=1, max_memory=1 << 26).format)
+    assert set(loaded) == {"TensorFlow"}
 
 
 def test_a_cut_file_says_so():
