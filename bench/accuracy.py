@@ -54,7 +54,7 @@ def pictures(_: str, folder: Path) -> list[Feeds]:
         choice = paths[:-2] if i < CALIBRATION_SAMPLES else paths[-2:]
         picture = Image.open(choice[i % len(choice)]).convert("RGB")
         side = int(min(picture.size) * random.uniform(0.6, 1))
-        left, top = (random.integers(size - side + 1) for size in picture.size)
+        left, top = (int(random.integers(size - side + 1)) for size in picture.size)
         pixels = np.asarray(picture.resize((224, 224), box=(left, top, left + side, top + side))) / 255
         normalised = (pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
         samples.append({"input": normalised.transpose(2, 0, 1)[None].astype(np.float32, order="C")})
@@ -79,7 +79,7 @@ def speech(name: str, _: Path) -> list[Feeds]:
     """The passages as espeak-ng reads them."""
     from transformers import AutoFeatureExtractor
 
-    extract = AutoFeatureExtractor.from_pretrained(name)  # type: ignore[no-untyped-call]
+    extract = AutoFeatureExtractor.from_pretrained(name)
     samples = []
     for text in _passages():
         with tempfile.NamedTemporaryFile() as file:

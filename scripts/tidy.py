@@ -13,6 +13,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,6 +21,7 @@ CLANG_TIDY = "clang-tidy-19"
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ferrule" / "tidy"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
+GCC_ONLY_FLAG = "-fno-tree-scev-cprop"
 INCLUDE_FOLDERS = [ROOT, ROOT / "include", ROOT / "src", ROOT / "tests"]
 
 
@@ -78,8 +80,9 @@ def main() -> int:
     compiled = sorted({Path(entry["directory"], entry["file"]).resolve() for entry in json.loads(database.read_text())})
     CACHE.mkdir(parents=True, exist_ok=True)
     sources = sources_covering(files, [source for source in compiled if source.exists()])
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(functools.partial(is_clean, build), sources))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        Path(folder, database.name).write_text(database.read_text().replace(GCC_ONLY_FLAG, ""))
+        results = list(pool.map(functools.partial(is_clean, Path(folder)), sources))
     return 0 if all(results) else 1
 
 

@@ -227,7 +227,7 @@ Dim floor_div(const Dim& a, const Dim& b) {
     (divisible ? whole : rest).push_back({divisible ? term.coefficient / divisor : term.coefficient, term.atoms});
     factor = std::gcd(factor, term.coefficient);
   }
-  const Dim quotient(floor_div(a.constant_, divisor), std::move(whole));
+  Dim quotient(floor_div(a.constant_, divisor), std::move(whole));
   if (rest.empty()) return quotient;
   for (Dim::Term& term : rest) term.coefficient /= factor;
   const int64_t remainder = (a.constant_ % divisor + divisor) % divisor / factor;

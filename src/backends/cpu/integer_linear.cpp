@@ -31,7 +31,7 @@ class BoundLayer {
         sums_at_(round_up(std::ssize(weights.bias), 16)) {
     task.weight_bytes = weights.groups * weights.group_size() * kFloat;
     task.rows_to_hide_weights *= 2;
-    task.cycles = multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(task.weight_bytes / kFloat)) +
+    task.cycles = multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(task.weight_bytes) / kFloat) +
                   pass_cycles(operands.back().size());
     task.scratch_bytes = (sums_at_ + kRowsAtOnce * (64 + 16)) * kFloat;
   }

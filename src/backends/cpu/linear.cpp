@@ -21,7 +21,7 @@ class BoundLayer {
       : weights(layer.weights), layer_(layer), residual_pitch_(Ending::residual_pitch(operands)) {
     task.weight_bytes = weights.bytes();
     task.overwritable_input = operands.size() > 2 ? 1 : -1;
-    task.cycles = multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(weights.bytes() / kFloat)) +
+    task.cycles = multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(weights.bytes()) / kFloat) +
                   static_cast<double>(weights.bytes()) / 32;
   }
 

@@ -111,8 +111,9 @@ void multiply(const Product& p, Range columns) {
   const int64_t block_depth = is_rounded      ? p.runs[0].length
                               : p.c.rows <= 2 ? depth
                                               : even_share(depth, cache_bytes / 8 / (64 * kFloat));
-  const int64_t block_rows =
-      round_up(even_share(p.c.rows, b_is_small ? std::max<int64_t>(48, kNearBytes / ((depth + columns.size()) * kFloat)) : cache_bytes / 2 / (block_depth * kFloat) + 48), 6);
+  const int64_t most_rows = b_is_small ? std::max<int64_t>(48, kNearBytes / ((depth + columns.size()) * kFloat))
+                                       : cache_bytes / 2 / (block_depth * kFloat) + 48;
+  const int64_t block_rows = round_up(even_share(p.c.rows, most_rows), 6);
 
   if (p.arithmetic == Arithmetic::int8) {  // The caller has one panel's sums at a time, and does the blocking.
     const float* next = p.b + depth * width_at(0);
