@@ -138,22 +138,37 @@ Value emit(NodeReader& n, const Detections& found, Value indices, std::string_vi
                 1);
 }
 
+Detections suppress_classes(NodeReader& n, Value boxes, Value scores, const NonMaxSuppression& op) {
+  return suppress(boxes, scores, n.number("nms_threshold", 0.3), n.number("score_threshold"), op);
+}
+
+/// For boxes [regions, classes, 4] of all images together. Each image sees those of the others with no score.
+Value suppress_regions(NodeReader& n) {
+  const Dim images = n.optional("RoisNum") ? n.input("RoisNum").dim(0) : 1;
+  const Value is_own = is_equal(unsqueeze(iota(n.b, images), {1, 2}), images_of(n, n.input("Scores")));
+  const Value scores = where(is_own, transpose_matrices(n.input("Scores")), -HUGE_VAL);
+  const Value boxes = broadcast_to(move_axis(n.input("BBoxes"), 0, 1), {images, scores.dim(1), scores.dim(2), 4});
+  NonMaxSuppression op = class_options(n);
+  Detections found = suppress_classes(n, boxes, scores, op);
+  // An image that had too many boxes lists each class by region, and not by score.
+  const Dim most = std::exchange(op.most_per_image, op.most_per_image + 1);
+  const Value had_more =
+      gather(is_less(n.b.size(most), suppress_classes(n, boxes, scores, op).counts), found.images, 0);
+  const Value classes = n.b.size(scores.dim(1));
+  const Value group = (found.images * classes + found.classes) * n.b.size(scores.dim(2));
+  const Value order = sort(group + where(had_more, found.indices, 0), 0).indices;
+  for (Value* member : {&found.indices, &found.scores, &found.boxes}) *member = gather(*member, order, 0);
+  return emit(n, found, found.indices * classes + found.classes, "NmsRoisNum");
+}
+
+Value suppress_images(NodeReader& n) {
+  n.optional("RoisNum");
+  const Detections found = suppress_classes(n, n.input("BBoxes"), n.input("Scores"), class_options(n));
+  return emit(n, found, found.images * n.b.size(n.input("Scores").dim(2)) + found.indices, "NmsRoisNum");
+}
+
 Value multiclass_nms(NodeReader& n) {
-  Value boxes = n.input("BBoxes");
-  Value scores = n.input("Scores");
-  const Value counts = n.optional("RoisNum");
-  const bool has_regions = scores.rank() == 2;
-  if (has_regions) {  // Boxes [regions, classes, 4] of all images: each image sees the others' with no score.
-    const Dim images = counts ? counts.dim(0) : 1;
-    const Value is_own = is_equal(unsqueeze(iota(n.b, images), {1, 2}), images_of(n, scores));
-    scores = where(is_own, transpose_matrices(scores), -HUGE_VAL);
-    boxes = broadcast_to(move_axis(boxes, 0, 1), {images, boxes.dim(1), boxes.dim(0), 4});
-  }
-  const Detections found =
-      suppress(boxes, scores, n.number("nms_threshold", 0.3), n.number("score_threshold"), class_options(n));
-  const Value indices = has_regions ? found.indices * n.b.size(scores.dim(1)) + found.classes
-                                    : found.images * n.b.size(scores.dim(2)) + found.indices;
-  const Value rows = emit(n, found, indices, "NmsRoisNum");
+  const Value rows = n.input("Scores").rank() == 2 ? suppress_regions(n) : suppress_images(n);
   if (n.count("Index") > 0) return rows;
   const Dim none = equal(rows.dim(0), 0);  // Is then told by a lone -1.
   return pad(rows, {0, 0}, {none, none * -5}, scalar_like(rows, -1));

@@ -64,13 +64,6 @@ Value logical_row(NodeReader& n) {
   return binary(kind, truth(n.input("X")), truth(n.input("Y")));
 }
 
-/// Paddle takes floats that are nearer than 1e-8 as equal.
-Value equal_row(NodeReader& n) {
-  const auto [x, y] = operands(n);
-  if (x.dtype() != DType::f32 && x.dtype() != DType::f64) return is_equal(x, y);
-  return is_equal(x, y) | is_less(abs(x - y), 1e-8);
-}
-
 Value atan2_row(NodeReader& n) {
   const DType dtype = is_float(n.input("X1").dtype()) ? n.input("X1").dtype() : DType::f64;
   return binary(B::atan2, cast(n.input("X1"), dtype), cast(n.input("X2"), dtype));
@@ -227,7 +220,7 @@ constexpr Row kRows[] = {
     {"elementwise_mul", "multiply", kBinary, binary_row<B::mul>},
     {"elementwise_pow", kSame, kBinary, binary_row<B::pow>},
     {"elementwise_sub", "subtract", kBinary, binary_row<B::sub>},
-    {"equal", kSame, kBinary, equal_row},
+    {"equal", kSame, kBinary, binary_row<B::equal>},
     {"greater_equal", kSame, kBinary, swapped_row<B::less_equal>},
     {"greater_than", kSame, kBinary, swapped_row<B::less>},
     {"less_equal", kSame, kBinary, binary_row<B::less_equal>},
@@ -235,7 +228,7 @@ constexpr Row kRows[] = {
     {"logical_and", kSame, kBinary, logical_row<B::bit_and>},
     {"logical_or", kSame, kBinary, logical_row<B::bit_or>},
     {"logical_xor", kSame, kBinary, logical_row<B::bit_xor>},
-    {"not_equal", kSame, kBinary, [](NodeReader& n) { return ~equal_row(n); }},
+    {"not_equal", kSame, kBinary, [](NodeReader& n) { return ~binary_row<B::equal>(n); }},
 
     {"assign share_data", kSame, kUnary, identity},
     {"", "assign_out", "X Old > Out", identity},

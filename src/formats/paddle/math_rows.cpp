@@ -51,7 +51,7 @@ Value logsumexp(NodeReader& n) {
 }
 
 Value p_norm(NodeReader& n) {
-  n.dismiss({"epsilon", "asvector"});
+  n.dismiss({"epsilon", "asvector", "out_dtype"});
   const Sizes axes = reduced_axes(n);
   return drop_axes(n, lp_norm(n.input(), axes, n.number("porder", 2)), axes);
 }
@@ -94,7 +94,7 @@ Value legacy_matmul(NodeReader& n) {
   const bool drops_rows = x.rank() == 1 && z.dim(-2) == 1;
   const bool drops_columns = y.rank() == 1 && z.dim(-1) == 1;
   if (drops_rows) z = squeeze(z, {-2});
-  if (drops_columns && z.rank() > 1) z = squeeze(z, {-1});
+  if (drops_columns) z = squeeze(z, {-1});
   return n.number("alpha", 1) == 1 ? z : z * n.number("alpha");
 }
 

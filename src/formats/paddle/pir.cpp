@@ -140,7 +140,7 @@ class PirReader {
     expect(depth <= kMaxNesting, "blocks are nested more than {} deep", kMaxNesting);
     for (const Json& node : items_of(json.at("ops"))) {
       if (text_of(node.at("#")) == "p") {
-        program.parameters.insert(define(node.at("O"), text_of(node.at("A").at(3))).at(0));
+        read_parameter(node, block);
         continue;
       }
       Operation op = read_operation(node);
@@ -157,6 +157,15 @@ class PirReader {
       block.push_back(std::move(op));
     }
     return {};
+  }
+
+  void read_parameter(const Json& node, Block& block) {
+    const std::string name = define(node.at("O"), text_of(node.at("A").at(3))).at(0);
+    if (!node.contains("OA") || integer_of(node.at("OA").at(0)) != 0) {
+      program.parameters.insert(name);
+    } else {  // Not persistable, so not in the weights file: the dropout state of a recurrent layer, which is not used.
+      block.push_back({Kind::plain, "empty", {}, {{{}, {name}}}});
+    }
   }
 
   bool read_packing(const Json& node, Operation& op) {

@@ -1,7 +1,7 @@
 // Convolutions, pools and resampling.
 #include <algorithm>
+#include <cmath>
 
-#include "core/elements.h"
 #include "formats/paddle/node_reader.h"
 #include "ops/conv.h"
 #include "ops/conv_transpose.h"
@@ -151,16 +151,20 @@ Value interpolate(NodeReader& n) {
   Resize op = resize_method(n);
   op.shape = x.shape();
   std::ranges::copy(sizes, op.shape.begin() + first);
-  // The first generation of these operators uses a scale only for the size.
-  const bool uses_scales = n.program.is_pir || n.op.type.ends_with("_v2");
-  if (scales.empty() || !uses_scales || op.coordinates == Resize::Coordinates::align_corners) return resize(x, op);
+  if (op.coordinates == Resize::Coordinates::align_corners) return resize(x, op);
+
+  scales.resize(rank);
   std::vector<ResizeAxis> axes(x.rank());
   op.scales.resize(x.rank());
+  bool is_ordinary = true;
   for (int i = 0; i < rank; ++i) {
-    op.scales[first + i] = scalar_of(scales[i]).value_or(0);
-    axes[first + i].scale = scales[i];
+    // Paddle takes in / out to be 0 for a lone pixel, which only the cubic filter can tell from the first pixel.
+    const bool is_lone = op.filter.kind == Filter::Kind::cubic && sizes[i] == 1 && x.dim(first + i) != 1;
+    const Value scale = axes[first + i].scale = is_lone ? n.b.scalar(DType::f32, HUGE_VAL) : scales[i];
+    if (scale) op.scales[first + i] = scalar_of(scale).value_or(0);
+    is_ordinary &= !is_lone && (!scale || scalar_of(scale));
   }
-  return scalar_of(scales[0]) ? resize(x, op) : resize(x, op, axes);
+  return is_ordinary ? resize(x, op) : resize(x, op, axes);
 }
 
 Value grid_sampler(NodeReader& n) {
