@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <charconv>
 
 #include "formats/paddle/node_reader.h"
@@ -30,7 +31,13 @@ Value fill_value(NodeReader& n, DType dtype) {
 
 Value fill_constant(NodeReader& n) {
   n.optional("Old");
-  return broadcast_to(fill_value(n, n.dtype("dtype", DType::f32)), shape_of(n));
+  Shape shape = shape_of(n);
+  const Declaration* declared = n.declared("Out");
+  if (n.op.type == "full" && shape.empty() && declared != nullptr) {
+    // What stands in for a variable that is not assigned yet has only the declaration of its later values.
+    for (const int64_t size : declared->shape) shape.emplace_back(std::max<int64_t>(size, 0));
+  }
+  return broadcast_to(fill_value(n, n.dtype("dtype", DType::f32)), shape);
 }
 
 Value fill_like(NodeReader& n) {

@@ -8,6 +8,7 @@
 #include "ops/range.h"
 #include "ops/scan.h"
 #include "ops/scatter.h"
+#include "ops/sequence.h"
 #include "ops/sort.h"
 
 namespace ferrule::paddle {
@@ -52,12 +53,12 @@ Value slice_row(NodeReader& n) {
   Value x = n.input("Input");
   const Sizes dropped = n.integers("decrease_axis", {});
   for (Subscript& subscript : subscripts(n, x, dropped)) {
-    // Before Paddle 2.6, `x[::-1]` was written with a stop of -1.
-    const bool is_old = !n.program.is_pir && n.program.version < 2'006'000 && n.program.version > 0;
+    // Before Paddle 3, `x[::-1]` was written with a stop of -1.
+    const bool is_old = !n.program.is_pir && n.program.version < 3'000'000;
     if (is_old && subscript.stop == -1 && subscript.step.highest() < 0) subscript.stop = -Dim::kLimit;
     x = subscript.of(x, subscript.axis);
   }
-  return squeeze(x, dropped);
+  return is_container(x.dtype()) && !dropped.empty() ? item_at(x, n.b.size(0)) : squeeze(x, dropped);
 }
 
 /// `x` with `part` in the place that the subscripts name.

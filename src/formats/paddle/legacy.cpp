@@ -121,44 +121,42 @@ class BlockWriter {
   }
 
   void add_conditional(const std::string& condition, Block body) {
-    const std::string* negated = operand(condition, "logical_not");
-    const std::string tested = negated != nullptr ? *negated : condition;
-    Operation* branch = open_branch(tested);
-    if (negated == nullptr || branch == nullptr || !branch->blocks[1].empty() || last_branch_ + 2 != block.size()) {
-      last_branch_ = block.size();
-      branch =
-          &block.emplace_back(Operation{Kind::branch, "conditional_block", {{"Cond", {tested}}}, {}, {}, {{}, {}}});
+    if (last_branch_ + 2 == block.size() && last_branch_ < block.size() && negates(condition, tested()) &&
+        block[last_branch_].blocks[1].empty()) {
+      block[last_branch_].blocks[1] = std::move(body);
+      return;
     }
-    branch->blocks[negated != nullptr ? 1 : 0] = std::move(body);
+    last_branch_ = block.size();
+    block.push_back({Kind::branch, "conditional_block", {{"Cond", {condition}}}, {}, {}, {std::move(body), {}}});
   }
 
  private:
-  /// What a variable was made from, if by an operator of this type.
-  const std::string* operand(const std::string& variable, std::string_view type) const {
+  /// What a variable was made from, if by an operator of this type; otherwise empty.
+  std::string operand(const std::string& variable, std::string_view type) const {
     const auto writer = writers_.find(variable);
-    if (writer == writers_.end() || block[writer->second].type != type) return nullptr;
-    return variables_of(block[writer->second].inputs, "X").data();
+    if (writer == writers_.end() || block[writer->second].type != type) return {};
+    return variables_of(block[writer->second].inputs, "X")[0];
   }
 
-  Operation* open_branch(const std::string& condition) {
-    const bool matches = last_branch_ < block.size() && block[last_branch_].inputs[0].variables[0] == condition;
-    return matches ? &block[last_branch_] : nullptr;
-  }
+  bool negates(const std::string& a, const std::string& b) const { return operand(a, "logical_not") == b; }
+  const std::string& tested() const { return block[last_branch_].inputs[0].variables[0]; }
 
   bool select_in_branch(const Operation& select) {
-    const std::string* condition = operand(variables_of(select.inputs, "Mask")[0], "cast");
-    Operation* branch = condition != nullptr ? open_branch(*condition) : nullptr;
-    if (branch == nullptr) return false;
+    const std::string condition = operand(variables_of(select.inputs, "Mask")[0], "cast");
+    if (last_branch_ >= block.size() || condition.empty()) return false;
+    const bool is_inverse = negates(tested(), condition);  // The first block had nothing to do, and was left out.
+    if (!is_inverse && tested() != condition) return false;
     std::array<Block, 2> endings;
     for (const size_t side : {0, 1}) {
-      const std::string& source = variables_of(select.inputs, "X", 2)[1 - side];
+      const std::string& source = variables_of(select.inputs, "X", 2)[is_inverse ? side : 1 - side];
       if (const auto writer = writers_.find(source); writer != writers_.end() && writer->second > last_branch_) {
         if (!block[writer->second].inputs.empty()) return false;
         endings[side].push_back(block[writer->second]);  // A Python number, made a tensor after the blocks.
       }
       endings[side].push_back(Operation::move({source}, variables_of(select.outputs, "Out")));
     }
-    for (const size_t side : {0, 1}) std::ranges::move(endings[side], std::back_inserter(branch->blocks[side]));
+    for (const size_t side : {0, 1})
+      std::ranges::move(endings[side], std::back_inserter(block[last_branch_].blocks[side]));
     return true;
   }
 

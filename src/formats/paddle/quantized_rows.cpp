@@ -116,9 +116,9 @@ constexpr Row kRows[] = {
     {"fake_channel_wise_dequantize_max_abs", kSame, "X Scales > Out", dequantize_channels},
     {"fake_dequantize_max_abs", kSame, "X Scale > Out",
      [](NodeReader& n) { return n.input() * (reshape(n.input("Scale"), {}) / n.number("max_range")); }},
-    {"fake_channel_wise_quantize_abs_max fake_quantize_abs_max fake_quantize_moving_average_abs_max "
-     "fake_quantize_range_abs_max",
-     kSame, "X InScale InAccum InState > Out OutScale OutState OutAccum", fake_quantize<false>},
+    {"fake_channel_wise_quantize_abs_max", "", "X > Out OutScale", fake_quantize<false>},
+    {"fake_quantize_abs_max fake_quantize_moving_average_abs_max fake_quantize_range_abs_max", kSame,
+     "X InScale InAccum InState > Out OutScale OutState OutAccum", fake_quantize<false>},
     {"fake_channel_wise_quantize_dequantize_abs_max fake_quantize_dequantize_abs_max "
      "fake_quantize_dequantize_moving_average_abs_max",
      kSame, "X InScale InAccum InState > Out OutScale OutState OutAccum", fake_quantize<true>},

@@ -15,14 +15,6 @@ constexpr float kUnassigned = 1.77113e27F;
 
 bool is_unassigned(Value value) { return !value || static_cast<float>(scalar_of(value).value_or(0)) == kUnassigned; }
 
-/// A value of about this type, for the paths on which the program never reads a variable.
-Value stand_in(Builder& b, const Type& type) {
-  if (is_container(type.dtype)) return pack(b, {});
-  Shape shape = type.shape;
-  std::ranges::replace_if(shape, [](const Dim& size) { return !size.is_constant(); }, 0);
-  return full(b, type.dtype, shape, 0);
-}
-
 /// A node is known by the first variable that it writes.
 std::string label_of(const Operation& op) {
   for (const Slot& slot : op.outputs) {
@@ -75,12 +67,18 @@ Scope Scope::after(const Block& body, const Names& variables, const Values& valu
   return inner;
 }
 
-/// The types that a body leaves variables with. Nothing is added to the graph.
-Types Scope::probe(const Block& body, const Names& variables) const {
+/// Zeros of about the type that a body gives a variable, for the paths on which nothing assigns or reads it.
+Value Scope::stand_in(const Block& body, const std::string& variable) const {
   const Sources sources = b_.sources;
-  const Closure trial = b_.body({}, [&](const Values&) { return after(body)[variables]; });
+  const Closure trial = b_.body({}, [&](const Values&) { return Values{after(body)[variable]}; });
   b_.sources = sources;
-  return types_of(trial.graph->outputs);
+  Type type = trial.graph->outputs[0].type();
+  if (is_container(type.dtype)) return pack(b_, {});
+  for (Dim& size : type.shape) {
+    const auto has_size = [&](Value outer) { return std::ranges::count(outer.shape(), size) > 0; };
+    if (!size.is_constant() && std::ranges::none_of(trial.captures, has_size)) size = 0;
+  }
+  return full(b_, type.dtype, type.shape, 0);
 }
 
 void Scope::run(const Block& block) {
@@ -115,7 +113,7 @@ void Scope::run_branch(const Operation& op) {
   const auto side = [&](size_t taken) {
     Values values = after(op.blocks[taken]).find(results);
     for (size_t i = 0; i < values.size(); ++i) {
-      if (is_unassigned(values[i])) values[i] = stand_in(b_, probe(op.blocks[1 - taken], {results[i]})[0]);
+      if (is_unassigned(values[i])) values[i] = stand_in(op.blocks[1 - taken], results[i]);
     }
     return values;
   };
@@ -128,7 +126,7 @@ void Scope::run_loop(const Operation& op) {
   const Names& read = op.inputs[1].variables;
   for (const std::string& variable : carried) {
     if (variable == condition || std::ranges::count(read, variable) > 0 || !is_unassigned(find(variable))) continue;
-    set(variable, stand_in(b_, probe(op.blocks[0], {variable})[0]));
+    set(variable, stand_in(op.blocks[0], variable));
   }
   set(carried, loop(b_, {}, (*this)[condition], (*this)[carried], [&](Value, const Values& values) {
         const Scope inner = after(op.blocks[0], carried, values);

@@ -26,7 +26,7 @@ class Scope {
   /// The scope at the end of a body, which leaves this one as it is.
   Scope after(const Block& body, const Names& variables = {}, const Values& values = {}) const;
 
-  Types probe(const Block& body, const Names& variables) const;
+  Value stand_in(const Block& body, const std::string& variable) const;
   void run_row(const Operation& op);
   void run_branch(const Operation& op);
   void run_loop(const Operation& op);

@@ -52,8 +52,10 @@ const Row* find_row(std::string_view type, bool is_pir) {
 }
 
 Names operator_names(bool is_pir) {
-  Names names;
-  for (const auto& [name, row] : index_of(is_pir)) names.emplace_back(name);
+  Names names = {is_pir ? "if" : "conditional_block", "while"};
+  for (const auto& [name, row] : index_of(is_pir)) {
+    if (is_pir || name != "create_array") names.emplace_back(name);  // Legacy arrays are only declared.
+  }
   return names;
 }
 

@@ -7,7 +7,7 @@ namespace ferrule::paddle {
 /// The row for an operator of either form, or null.
 const Row* find_row(std::string_view type, bool is_pir);
 
-/// The names of all the operators that the table has for one form, in order.
+/// The names of all the operators that can be read in one form.
 Names operator_names(bool is_pir);
 
 /// Gives the operands and results of a PIR operation the names of the row's slots.
