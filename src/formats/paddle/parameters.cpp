@@ -30,7 +30,8 @@ class RecordReader {
     const Sizes shape = desc.integers(2);
     // Paddle's quantisers store int8 values under a float declaration, and a single value with either rank.
     const bool same_type = *dtype == declared.dtype || *dtype == DType::i8 || declared.dtype == DType::i8;
-    const bool same_shape = shape == declared.shape || (product(shape) == 1 && declared.shape.size() <= 1);
+    const bool same_shape =
+        shape == declared.shape || (product(shape) == 1 && (declared.shape.empty() || declared.shape == Sizes{1}));
     expect(same_type && same_shape, "the model needs {}{} for \"{}\", but the file has {}{}; {}", declared.dtype,
            declared.shape, name, *dtype, shape, kAdvice);
     return bytes_.tensor(*dtype, shape, take(checked_mul(product(shape), static_cast<int64_t>(size_of(*dtype)))));

@@ -125,8 +125,11 @@ void Scope::run_loop(const Operation& op) {
   const Names& carried = op.outputs[0].variables;
   const Names& read = op.inputs[1].variables;
   for (const std::string& variable : carried) {
-    if (variable == condition || std::ranges::count(read, variable) > 0 || !is_unassigned(find(variable))) continue;
-    set(variable, stand_in(op.blocks[0], variable));
+    if (variable == condition || std::ranges::count(read, variable) > 0) continue;
+    // The body does not read the first value, which may be missing, or a number that the tracer made up.
+    const Value first = find(variable);
+    const Value fitting = stand_in(op.blocks[0], variable);
+    if (!first || first.dtype() != fitting.dtype() || first.rank() != fitting.rank()) set(variable, fitting);
   }
   set(carried, loop(b_, {}, (*this)[condition], (*this)[carried], [&](Value, const Values& values) {
         const Scope inner = after(op.blocks[0], carried, values);
