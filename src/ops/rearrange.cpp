@@ -163,6 +163,23 @@ Value slice_box(Value x, const Shape& starts, const Shape& sizes) {
   return x;
 }
 
+Value reshape_copying_zeros(Value x, Shape shape) {
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    Dim& size = shape[axis];
+    if (axis >= x.rank()) {
+      expect(size != 0, "the 0 in the shape {} copies an axis that {} lacks", shape, x.type());
+    } else if (size == 0) {
+      size = x.dim(axis);
+    } else if (size.lowest() < 0) {
+      size = size + equal(size, 0) * x.dim(axis);
+    } else if (size != x.dim(axis)) {
+      // The exact rule would hide that this size equals others, so the rare 0 is left to a build for concrete shapes.
+      x.builder().require_at_least(size, min(x.dim(axis), 1), "a computed size of 0 would copy the input's size");
+    }
+  }
+  return reshape_with_rest(x, std::move(shape));
+}
+
 Values split_with_rest(Value x, int64_t axis, Shape sizes) {
   Dim rest = x.dim(axis);
   for (const Dim& size : sizes) rest = rest - max(size, 0);

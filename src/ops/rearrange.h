@@ -49,6 +49,9 @@ Value strided_slice(Value x, const Shape& starts, const Shape& stops, const Shap
 /// Along each axis, `sizes` elements from `starts` on, which must exist. A size of -1 reaches to the end.
 Value slice_box(Value x, const Shape& starts, const Shape& sizes);
 
+/// Like `reshape_with_rest`, where a size of 0 stands for the input's size on that axis.
+Value reshape_copying_zeros(Value x, Shape shape);
+
 /// Like `split`, where one size may be -1 for "the rest".
 Values split_with_rest(Value x, int64_t axis, Shape sizes);
 

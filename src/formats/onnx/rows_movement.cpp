@@ -12,21 +12,7 @@ namespace {
 Value reshape_row(NodeReader& n) {
   const Value x = n.input(0);
   Shape shape = n.has("shape") ? to_shape(n.integers("shape")) : n.sizes(1);
-  if (n.flag("allowzero")) return reshape_with_rest(x, std::move(shape));
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    Dim& size = shape[axis];
-    if (axis >= x.rank()) {
-      expect(size != 0, "the 0 in the shape {} copies an axis that {} lacks", shape, x.type());
-    } else if (size == 0) {
-      size = x.dim(axis);
-    } else if (size.lowest() < 0) {
-      size = size + equal(size, 0) * x.dim(axis);
-    } else if (size != x.dim(axis)) {
-      // The exact rule would hide that this size equals others, so the rare 0 is left to a build for concrete shapes.
-      n.b.require_at_least(size, min(x.dim(axis), 1), "a computed size of 0 would copy the input's size");
-    }
-  }
-  return reshape_with_rest(x, std::move(shape));
+  return n.flag("allowzero") ? reshape_with_rest(x, std::move(shape)) : reshape_copying_zeros(x, std::move(shape));
 }
 
 Value flatten_row(NodeReader& n) {
