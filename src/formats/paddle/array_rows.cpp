@@ -34,7 +34,15 @@ Value select_input(NodeReader& n) {
   return branch(n.input("Mask"), [&] { return Values{choices[1]}; }, [&] { return Values{choices[0]}; })[0];
 }
 
+/// The array is changed in place.
+Value pop_item(NodeReader& n) {
+  const Value position = n.b.size(n.integer("index"));
+  n.set("Item", item_at(n.input(), position));
+  return erase_item(n.input(), position);
+}
+
 constexpr Row kRows[] = {
+    {"", "array_pop", "X > Out Item", pop_item},
     {"create_array", kSame, "> Out", create_array},
     {"lod_array_length", "array_length", "X > Out", [](NodeReader& n) { return n.b.sizes({n.input().dim(0)}); }},
     {"read_from_array", "array_read", "X I > Out", [](NodeReader& n) { return item_at(n.input(), n.input("I")); }},

@@ -16,8 +16,7 @@ using A = Activation::Kind;
 
 Value truth(Value x) { return cast(x, DType::boolean); }
 
-/// Functions of real numbers take integers as float32.
-Value real_input(NodeReader& n) { return is_float(n.input().dtype()) ? n.input() : cast(n.input(), DType::f32); }
+Value real_input(NodeReader& n) { return is_float(n.input().dtype()) ? n.input() : as_float(n.input()); }
 
 template <U kind>
 Value unary_row(NodeReader& n) {
@@ -89,18 +88,16 @@ Value pow_row(NodeReader& n) {
   return power(n.input(), n.scalar(n.either("factor", "y"), n.input().dtype(), 1, {"FactorTensor"}));
 }
 
-Value clip(NodeReader& n) {
+Value clip_row(NodeReader& n) {
   const Value x = n.input();
-  const auto bound = [&](std::string_view name, std::string_view slot, double absent) {
-    const Value given = n.scalar(name, DType::f64, absent, {slot});
-    return scalar_of(given) ? given : n.scalar(name, x.dtype(), absent, {slot});
+  // As doubles, constant bounds may lie beyond the range of an integer type, which is how Paddle spells none.
+  const Value low = n.scalar("min", DType::f64, -HUGE_VAL, {"Min"});
+  const Value high = n.scalar("max", DType::f64, HUGE_VAL, {"Max"});
+  const Value y = clamp(x, scalar_of(low).value_or(-HUGE_VAL), scalar_of(high).value_or(HUGE_VAL));
+  const auto computed = [&](Value bound, std::string_view slot) {
+    return scalar_of(bound) ? Value() : n.scalar(slot, x.dtype(), 0);
   };
-  const Value low = bound("min", "Min", -HUGE_VAL);
-  const Value high = bound("max", "Max", HUGE_VAL);
-  const Value raised = scalar_of(low) ? x : maximum(x, low);
-  const Value lowered = scalar_of(high) ? raised : minimum(raised, high);
-  if (!scalar_of(low) && !scalar_of(high)) return lowered;
-  return clamp(lowered, scalar_of(low).value_or(-HUGE_VAL), scalar_of(high).value_or(HUGE_VAL));
+  return clip(y, computed(low, "Min"), computed(high, "Max"));
 }
 
 Value hard_swish(NodeReader& n) {
@@ -158,6 +155,18 @@ Value dropout(NodeReader& n) {
   n.optional("Seed");
   const bool scaled_in_training = n.text(n.either("dropout_implementation", "mode"), "") == "upscale_in_train";
   return scaled_in_training ? n.input() : n.input() * (1 - probability);
+}
+
+Value logit(NodeReader& n) {
+  const double margin = n.number("eps", 1e-6);
+  const Value x = margin == 0 ? n.input() : clamp(n.input(), margin, 1 - margin);
+  return log(x / (1 - x));
+}
+
+/// With one input, its halves are the gate and the values.
+Value swiglu(NodeReader& n) {
+  const Values parts = n.optional("Y") ? Values{n.input(), n.input("Y")} : split_evenly(n.input(), -1, 2);
+  return activate(parts[0], {A::swish, 1}) * parts[1];
 }
 
 Value identity(NodeReader& n) {
@@ -230,11 +239,11 @@ constexpr Row kRows[] = {
     {"logical_xor", kSame, kBinary, logical_row<B::bit_xor>},
     {"not_equal", kSame, kBinary, [](NodeReader& n) { return ~binary_row<B::equal>(n); }},
 
-    {"assign share_data", kSame, kUnary, identity},
+    {"assign share_data memcpy", kSame, kUnary, identity},
     {"", "assign_out", "X Old > Out", identity},
     {"cast", kSame, kUnary,
      [](NodeReader& n) { return cast(n.input(), n.dtype(n.either("out_dtype", "dtype"), n.input().dtype())); }},
-    {"clip", kSame, "X Min Max > Out", clip},
+    {"clip", kSame, "X Min Max > Out", clip_row},
     {"dropout", kSame, "X Seed dropout_prob > Out Mask", dropout},
     {"increment", kSame, kUnary, [](NodeReader& n) { return n.input() + n.number(n.either("step", "value"), 1); }},
     {"lerp", kSame, "X Y Weight > Out",
@@ -260,6 +269,7 @@ constexpr Row kRows[] = {
     {"hard_swish", "hardswish", kUnary, hard_swish},
     {"leaky_relu", kSame, kUnary,
      [](NodeReader& n) { return activate(n.input(), {A::leaky_relu, n.number(n.either("alpha", "negative_slope"), 0.02)}); }},
+    {"logit", kSame, kUnary, logit},
     {"logsigmoid", kSame, kUnary, [](NodeReader& n) { return -activate(-n.input(), {A::softplus}); }},
     {"mish", kSame, kUnary, mish_row},
     {"prelu", kSame, "X Alpha > Out", prelu_row},
@@ -272,6 +282,7 @@ constexpr Row kRows[] = {
     {"softsign", kSame, kUnary, [](NodeReader& n) { return softsign(n.input()); }},
     {"stanh", kSame, kUnary,
      [](NodeReader& n) { return tanh(n.input() * n.number("scale_a", 0.67)) * n.number("scale_b", 1.7159); }},
+    {"", "swiglu", kBinary, swiglu},
     {"tanh_shrink", kSame, kUnary, [](NodeReader& n) { return n.input() - tanh(n.input()); }},
     {"thresholded_relu", kSame, kUnary, thresholded},
 };

@@ -152,7 +152,8 @@ Value masked_select(NodeReader& n) {
 Value one_hot_row(NodeReader& n) {
   n.dismiss({"allow_out_of_range"});
   const DType dtype = n.dtype("dtype", DType::f32);
-  return one_hot(n.input(), n.size("depth", {"depth_tensor"}), -1, n.b.scalar(dtype, 1), n.b.scalar(dtype, 0));
+  const Value x = n.op.type == "one_hot" && !n.program.is_pir ? squeeze(n.input(), {-1}) : n.input();
+  return one_hot(x, n.size("depth", {"depth_tensor"}), -1, n.b.scalar(dtype, 1), n.b.scalar(dtype, 0));
 }
 
 Value repeat_interleave(NodeReader& n) {
@@ -219,6 +220,10 @@ constexpr Row kRows[] = {
     {"gather", kSame, "X Index axis > Out",
      [](NodeReader& n) { return gather(n.input(), as_list(n.input("Index")), n.axis("axis", 0, {"Axis"})); }},
     {"gather_nd", kSame, "X Index > Out", [](NodeReader& n) { return gather_nd(n.input(), n.input("Index")); }},
+    {"index_add", kSame, "X Index AddValue > Out",
+     [](NodeReader& n) {
+       return scatter(n.input(), n.input("Index"), n.input("AddValue"), n.integer("axis", 0), Reduce::Kind::sum);
+     }},
     {"index_put", kSame, "x indices value > out", index_put},
     {"index_sample", kSame, "X Index > Out",
      [](NodeReader& n) { return gather_elements(n.input(), n.input("Index"), 1); }},
@@ -227,7 +232,7 @@ constexpr Row kRows[] = {
     {"lookup_table", kSame, "W Ids > Out", embedding},
     {"lookup_table_v2", "embedding", "Ids W > Out", embedding},
     {"masked_select", kSame, "X Mask > Y", masked_select},
-    {"one_hot_v2", "one_hot", "X depth > Out", one_hot_row},
+    {"one_hot one_hot_v2", "one_hot", "X depth > Out", one_hot_row},
     {"put_along_axis", kSame, "Input Index Value > Result", put_along_axis},
     {"repeat_interleave", "repeat_interleave repeat_interleave_with_tensor_index", "X RepeatsTensor > Out",
      repeat_interleave},

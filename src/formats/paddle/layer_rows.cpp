@@ -155,8 +155,8 @@ Value rnn(NodeReader& n) {
 
 constexpr Row kRows[] = {
     {"affine_channel", kSame, "X Scale Bias > Out", affine_channel},
-    {"batch_norm", kSame, "X Mean Variance Scale Bias > Y MeanOut VarianceOut SavedMean SavedVariance ReserveSpace",
-     batch_norm_row},
+    {"batch_norm sync_batch_norm", "batch_norm",
+     "X Mean Variance Scale Bias > Y MeanOut VarianceOut SavedMean SavedVariance ReserveSpace", batch_norm_row},
     {"data_norm", "", "X > Y", data_norm},
     {"group_norm", kSame, "X Scale Bias > Y Mean Variance", group_norm_row},
     {"instance_norm", kSame, "X Scale Bias > Y SavedMean SavedVariance", instance_norm_row},

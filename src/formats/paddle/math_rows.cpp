@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "formats/paddle/node_reader.h"
+#include "ops/activation.h"
 #include "ops/einsum.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -112,6 +113,14 @@ Value linear(NodeReader& n) {
   return matmul(n.input(), transposed_if(n.flag("transpose_weight"), n.input("W"))) + n.input("Bias");
 }
 
+Value fully_connected(NodeReader& n) {
+  n.expect_default("padding_weights", 0);
+  const Value x = n.input("Input");
+  Value y = matmul(flatten(x, normalize_axis(n.integer("in_num_col_dims", 1), x.rank()), x.rank()), n.input("W"));
+  if (const Value bias = n.optional("Bias")) y = y + along(bias, y, -1);
+  return n.choice("activation_type", {"", "relu"}) == 1 ? relu(y) : y;
+}
+
 Value addmm(NodeReader& n) {
   return matmul(n.input("X"), n.input("Y")) * n.number(n.either("Alpha", "alpha"), 1) +
          n.input("Input") * n.number(n.either("Beta", "beta"), 1);
@@ -125,6 +134,7 @@ constexpr Row kRows[] = {
     {"dot", kSame, "X Y > Out", [](NodeReader& n) { return reduce(Kind::sum, n.input() * n.input("Y"), {-1}, false); }},
     {"einsum", kSame, "Operands > Out InnerCache XShape",
      [](NodeReader& n) { return einsum(n.text("equation"), n.list("Operands")); }},
+    {"fc", "", "Input W Bias > Out", fully_connected},
     {"frobenius_norm p_norm", kSame, "X axis > Out", p_norm},
     {"", "linear_v2", "X W Bias > Out", linear},
     {"logsumexp", kSame, "X > Out", logsumexp},

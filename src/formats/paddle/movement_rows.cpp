@@ -11,14 +11,7 @@ namespace ferrule::paddle {
 namespace {
 
 Value reshape_row(NodeReader& n) {
-  const Value x = n.input();
-  Shape shape = n.sizes("shape", {"ShapeTensor", "Shape"});
-  for (int axis = 0; axis < std::min<int64_t>(x.rank(), std::ssize(shape)); ++axis) {
-    // A 0 copies the input's size. A size that was taken from a shape is meant as it is, even if that is empty.
-    Dim& size = shape[axis];
-    if (size == 0 || size.lowest() < 0) size = size + equal(size, 0) * x.dim(axis);
-  }
-  return reshape_with_rest(x, shape);
+  return reshape_copying_zeros(n.input(), n.sizes("shape", {"ShapeTensor", "Shape"}));
 }
 
 Value flatten_range(NodeReader& n) {
@@ -72,22 +65,16 @@ Value concat_row(NodeReader& n) {
 Value split_row(NodeReader& n) {
   const Value x = n.input();
   const int64_t axis = n.axis("axis", 0, {"AxisTensor"});
-  Shape sections = n.sizes("sections", {"SectionsTensorList"}, Sizes());
+  const Shape sections = n.sizes("sections", {"SectionsTensorList"}, Sizes());
   n.dismiss({"num"});
-  Dim rest = x.dim(axis);
-  for (const Dim& size : sections) rest = rest - max(size, 0);
-  for (Dim& size : sections) size = select(less(size, 0), rest, size);
-  n.set("Out", sections.empty() ? split_evenly(x, axis, n.count("Out")) : split(x, axis, sections));
+  n.set("Out", sections.empty() ? split_evenly(x, axis, n.count("Out")) : split_with_rest(x, axis, sections));
   return {};
 }
 
-Value unstack(NodeReader& n) {
+Value unstack_row(NodeReader& n) {
   const std::string_view slot = n.op.type == "unstack" ? "Y" : "Out";
-  const int64_t axis = n.integer("axis", 0);
   n.dismiss({"num"});
-  Values parts = split(n.input(), axis, Shape(n.count(slot), 1));
-  for (Value& part : parts) part = squeeze(part, {axis});
-  n.set(slot, parts);
+  n.set(slot, unstack(n.input(), n.integer("axis", 0), n.count(slot)));
   return {};
 }
 
@@ -118,6 +105,11 @@ Value meshgrid(NodeReader& n) {
   }
   n.set("Out", grids);
   return {};
+}
+
+Value crop(NodeReader& n) {
+  return slice_box(n.input(), n.sizes("offsets", {"OffsetsTensor", "Offsets"}),
+                   n.sizes("shape", {"ShapeTensor", "Shape"}));
 }
 
 Value flip(NodeReader& n) {
@@ -211,14 +203,15 @@ Value partial_sum(NodeReader& n) {
 constexpr Row kRows[] = {
     {"channel_shuffle shuffle_channel", kSame, "X > Out", channel_shuffle},
     {"concat", kSame, "X axis > Out", concat_row},
+    {"crop_tensor", "crop", "X shape offsets > Out", crop},
     {"expand", "", "X > Out",
      [](NodeReader& n) { return repeat(n.input(), n.sizes("expand_times", {"ExpandTimes", "expand_times_tensor"})); }},
     {"expand_as_v2", "expand_as", "X Y > Out", expand_as},
     {"expand_v2", "expand", "X shape > Out",
      [](NodeReader& n) { return expand_to(n.input(), n.sizes("shape", {"Shape", "expand_shapes_tensor"})); }},
-    {"flatten2", "", "X > Out", [](NodeReader& n) { return as_matrix(n.input(), n.integer("axis", 1)); }},
+    {"flatten flatten2", "", "X > Out", [](NodeReader& n) { return as_matrix(n.input(), n.integer("axis", 1)); }},
     {"flatten_contiguous_range", "flatten", "X > Out XShape", flatten_range},
-    {"flip", kSame, "X > Out", flip},
+    {"flip reverse", "flip", "X > Out", flip},
     {"meshgrid", kSame, "X > Out", meshgrid},
     {"pad", kSame, "X pad_value > Out",
      [](NodeReader& n) { return pad_axes(n, axis_range(0, n.input().rank()), n.sizes("paddings")); }},
@@ -234,15 +227,15 @@ constexpr Row kRows[] = {
     {"roll", kSame, "X shifts > Out", roll_row},
     {"split", kSame, "X sections axis > Out", split_row},
     {"", "split_with_num", "X axis > Out", split_row},
-    {"squeeze2", "squeeze", "X axes > Out XShape", squeeze_row},
+    {"squeeze squeeze2", "squeeze", "X axes > Out XShape", squeeze_row},
     {"stack", kSame, "X > Y", [](NodeReader& n) { return stack(n.list("X"), n.integer("axis", 0)); }},
     {"temporal_shift", kSame, "X > Out", temporal_shift},
     {"tile", kSame, "X repeat_times > Out",
      [](NodeReader& n) { return repeat(n.input(), n.sizes("repeat_times", {"RepeatTimes", "repeat_times_tensor"})); }},
     {"transpose transpose2", "transpose", "X > Out", transpose_row},
-    {"unbind", kSame, "X > Out", unstack},
-    {"unsqueeze2", "unsqueeze", "X axes > Out XShape", unsqueeze_row},
-    {"unstack", kSame, "X > Y", unstack},
+    {"unbind", kSame, "X > Out", unstack_row},
+    {"unsqueeze unsqueeze2", "unsqueeze", "X axes > Out XShape", unsqueeze_row},
+    {"unstack", kSame, "X > Y", unstack_row},
 };
 
 }  // namespace

@@ -206,6 +206,7 @@ class PirReader {
       return;
     }
     for (const Json& result : results) op.outputs.push_back({{}, define(result)});
+    if (op.type == "array_pop") alias(results.at(0), (op.outputs.at(0) = op.inputs.at(0)).variables);
   }
 
   Names define_all(const Json& values) {

@@ -94,16 +94,23 @@ Value pool_row(NodeReader& n) {
 }
 
 /// Its padding is top, left, bottom, right.
-Value unfold_row(NodeReader& n) {
+Window patch_window(NodeReader& n) {
   const Sizes paddings = n.integers("paddings");
   expect(paddings.size() == 4, "the padding {} must have four amounts", paddings);
-  const Window window = {n.integers("kernel_sizes"),
-                         n.integers("strides"),
-                         n.integers("dilations"),
-                         {paddings[0], paddings[1]},
-                         {paddings[2], paddings[3]}};
+  return {n.integers("kernel_sizes"),
+          n.integers("strides"),
+          n.integers("dilations"),
+          {paddings[0], paddings[1]},
+          {paddings[2], paddings[3]}};
+}
+
+Value unfold_row(NodeReader& n) {
+  const Window window = patch_window(n);
+  expect(window.rank() == 2, "the kernel {} must have two sizes", window.kernel);
   return flatten(flatten(unfold(n.input(), window), 3, 5), 1, 3);
 }
+
+Value fold_row(NodeReader& n) { return fold(n.input(), n.sizes("output_sizes"), patch_window(n)); }
 
 Resize resize_method(NodeReader& n) {
   using Coordinates = Resize::Coordinates;
@@ -192,6 +199,7 @@ constexpr Row kRows[] = {
     {"conv2d_transpose conv3d_transpose depthwise_conv2d_transpose", kSame, "Input Filter output_size > Output",
      transposed_convolution},
     {"deformable_conv", kSame, "Input Offset Filter Mask > Output", deformable},
+    {"fold", kSame, "X > Y", fold_row},
     {"grid_sampler", "grid_sample", "X Grid > Output", grid_sampler},
     {"max_pool2d_with_index max_pool3d_with_index pool2d pool3d", kSame, "X ksize > Out Mask", pool_row},
     {"unfold", kSame, "X > Y", unfold_row},

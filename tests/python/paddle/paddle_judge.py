@@ -59,7 +59,9 @@ def predict(path, feeds):
 def _legacy_function(kind, *slots):
     def append(*operands, name=None, **attributes):
         out = operands[0].block.program.current_block().create_var(dtype=operands[0].dtype)
-        out.block.append_op(type=kind, inputs=dict(zip(slots, operands, strict=False)), outputs={"Out": out}, attrs=attributes)
+        out.block.append_op(
+            type=kind, inputs=dict(zip(slots, operands, strict=False)), outputs={"Out": out}, attrs=attributes
+        )
         return out
 
     return append
@@ -129,7 +131,9 @@ class Op:
     def __init__(self, kind, out="Out", pir=True, **arguments):
         self.name, self.outputs, self.forms = kind, out.split(), ["legacy", "pir"] if pir else ["legacy"]
         listed = {name: value if isinstance(value, list) else [value] for name, value in arguments.items()}
-        self.slots = {name: items for name, items in listed.items() if items and isinstance(items[0], np.ndarray | Fixed)}
+        self.slots = {
+            name: items for name, items in listed.items() if items and isinstance(items[0], np.ndarray | Fixed)
+        }
         self.attributes = {name: value for name, value in arguments.items() if name not in self.slots}
         named = {f"{slot}{i}": item for slot, items in self.slots.items() for i, item in enumerate(items)}
         self.feeds = {name: item for name, item in named.items() if isinstance(item, np.ndarray)}
@@ -140,7 +144,9 @@ class Op:
         with static_program(legacy=True) as program:
             inputs = {name: paddle.static.data(name, x.shape, x.dtype) for name, x in self.feeds.items()}
             operands = {
-                slot: [paddle.assign(x.array) if isinstance(x, Fixed) else inputs[f"{slot}{i}"] for i, x in enumerate(xs)]
+                slot: [
+                    paddle.assign(x.array) if isinstance(x, Fixed) else inputs[f"{slot}{i}"] for i, x in enumerate(xs)
+                ]
                 for slot, xs in self.slots.items()
             }
             path = save(prefix, list(inputs.values()), self._append(program.global_block(), operands), legacy=True)

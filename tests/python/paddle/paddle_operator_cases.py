@@ -25,6 +25,8 @@ ELEMENTWISE = [
     *each("isfinite_v2 isinf_v2 isnan_v2", X=SPECIAL),
     *each("logsigmoid mish relu relu6 selu silu softplus softsign swish tanh_shrink hard_swish gelu", X=X * 5),
     *each("assign share_data", X=X),
+    Op("memcpy", X=X, dst_place_type=0),
+    Op("logit", X=X / 2, eps=0.1),
     *each("bitwise_not logical_not", X=TRUTHS),
     Op("round", X=floats(0.5, 1.5, 2.5, -0.5, -1.5, 1.2, -2.7)),
     *each("bitwise_and bitwise_or bitwise_xor", X=whole(2, 3, low=-9, high=9), Y=whole(3, high=9)),
@@ -99,10 +101,19 @@ MOVEMENT = [
     Op("flatten2", X=PICTURE, axis=2, pir=False),
     Op("flatten_contiguous_range", X=PICTURE, start_axis=1, stop_axis=-2),
     Op("flip", X=X, axis=[0, -1]),
+    Op("reverse", X=X, axis=[1], pir=False),
+    Op("crop_tensor", X=X, offsets=[0, 1, 1], shape=[2, -1, 2]),
+    Retired("flatten", Op("flatten2", X=X, axis=2), X=X, axis=2),
+    Retired("squeeze", Op("squeeze2", X=X[:1], axes=[0]), X=X[:1], axes=[0]),
+    Retired("unsqueeze", Op("unsqueeze2", X=X, axes=[1]), X=X, axes=[1]),
     Op("meshgrid", "Out*2", X=[real(2), real(3)]),
     Op("pad", X=X, paddings=[0, 1, 2, 0, 1, 3], pad_value=1.5),
     Retired(
-        "pad2d", Op("pad", X=PICTURE, paddings=[0, 0, 0, 0, 1, 2, 3, 0]), X=PICTURE, paddings=[1, 2, 3, 0], mode="constant"
+        "pad2d",
+        Op("pad", X=PICTURE, paddings=[0, 0, 0, 0, 1, 2, 3, 0]),
+        X=PICTURE,
+        paddings=[1, 2, 3, 0],
+        mode="constant",
     ),
     *[
         Op("pad3d", X=VOLUME, paddings=[1, 2, 0, 3, 1, 0], mode=mode, value=0.5, data_format=layout)
@@ -148,6 +159,8 @@ INDEX = [
     Op("gather", X=X, Index=ROWS, axis=1),
     Op("gather", X=X, Index=ROWS[:, None], Axis=Fixed(ints(2))),
     Op("gather_nd", X=X, Index=whole(5, 2, high=2)),
+    Op("index_add", X=X, Index=ROWS, AddValue=real(2, 3, 4), axis=1),
+    Retired("one_hot", Op("one_hot_v2", X=ROWS, depth=4), X=ROWS[:, None], depth=4),
     Op("index_sample", X=real(3, 4), Index=whole(3, 2)),
     Op("index_select", X=X, Index=ROWS, dim=-1),
     Op("lookup_table", W=real(3, 4), Ids=ROWS[:, None], padding_idx=0),
@@ -190,6 +203,7 @@ MATH = [
     Op("cumsum", X=whole(2, 3), flatten=True),
     *[Op("dist", X=X, Y=real(4), p=p) for p in [0.0, 2.0, 3.0, np.inf, -np.inf]],
     Op("dot", X=real(2, 3), Y=real(2, 3)),
+    Op("fc", Input=X, W=real(12, 5), Bias=real(5), activation_type="relu", pir=False),
     Op("frobenius_norm", X=X, dim=[1, 2], keep_dim=False),
     *[Op("p_norm", X=X, porder=p, axis=1, keepdim=p == 1) for p in [0.0, 1.0, 2.0, 2.5, np.inf]],
     Op("p_norm", X=X, asvector=True),
@@ -215,6 +229,11 @@ def statistics(channels):
     return {"Scale": real(channels), "Bias": real(channels), "Mean": real(channels), "Variance": positive(channels)}
 
 
+def sync_batch_norm():
+    same = {"X": PICTURE, **statistics(4), "is_test": True}
+    return Retired("sync_batch_norm", Op("batch_norm", "Y", **same), "Y", **same)
+
+
 def data_norm():
     x, size, total, squares = real(3, 4), positive(4), real(4), positive(4)
     same = {"Scale": np.ones(4, "f"), "Bias": np.zeros(4, "f"), "Mean": total / size, "Variance": squares / size}
@@ -237,6 +256,7 @@ LAYERS = [
     Op("batch_norm", "Y", X=PICTURE, **statistics(6), is_test=True, data_layout="NHWC"),
     Op("batch_norm", "Y", X=PICTURE, **statistics(4), is_test=False),
     data_norm(),
+    sync_batch_norm(),
     Op("group_norm", "Y", X=PICTURE, Scale=real(4), Bias=real(4), groups=2),
     Op("group_norm", "Y", X=PICTURE, groups=3, data_layout="NHWC"),
     Op("instance_norm", "Y", X=PICTURE, Scale=real(4), Bias=real(4)),
@@ -268,8 +288,7 @@ def resizes(method, x, **size):
 
 
 def first_resize(method, **size):
-    same = {"X": PICTURE, "interp_method": method, "align_corners": False, "align_mode": 0}
-    return Op(f"{method}_interp", **same, **size, pir=False)
+    return Op(f"{method}_interp", X=PICTURE, interp_method=method, align_corners=False, align_mode=0, **size, pir=False)
 
 
 WINDOWS = [
@@ -301,6 +320,8 @@ WINDOWS = [
     Op("max_pool2d_with_index", "Out Mask", X=PICTURE, ksize=[3, 2], strides=[2, 2], paddings=[1, 0]),
     Op("max_pool2d_with_index", X=PICTURE, ksize=[3, 4], adaptive=True),
     Op("max_pool3d_with_index", "Out Mask", X=VOLUME, ksize=[2, 2, 2], strides=[2, 2, 2]),
+    Op("fold", "Y", X=real(2, 8, 12), output_sizes=[4, 5], kernel_sizes=[2, 2], strides=[1, 1], paddings=[0] * 4,
+       dilations=[1, 1]),
     Op("unfold", "Y", X=PICTURE, kernel_sizes=[2, 3], strides=[2, 1], paddings=[1, 0, 0, 2], dilations=[2, 1]),
     *[case for method in ["nearest", "bilinear", "bicubic"] for size in
       [{"out_h": 11, "out_w": 4}, {"scale": [1.5, 0.7]}, {"out_h": 1, "out_w": 12}]

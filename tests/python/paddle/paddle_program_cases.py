@@ -35,7 +35,9 @@ def growing_loop(p, x, trips):
 
 def nested_loops(p, x, trips):
     def outer(i, y):
-        return i + 1, p.static.nn.while_loop(lambda j, _: p.less_than(j, i), lambda j, z: (j + 1, z + x), [counter(p), y])[1]
+        return i + 1, p.static.nn.while_loop(
+            lambda j, _: p.less_than(j, i), lambda j, z: (j + 1, z + x), [counter(p), y]
+        )[1]
 
     return p.static.nn.while_loop(lambda i, _: p.less_than(i, trips), outer, [counter(p), x * 2])
 
@@ -70,6 +72,11 @@ def negated_branches(p, x, test):
     return p.static.nn.cond(p.logical_not(is_positive(p, test)), lambda: x + 1, lambda: x * 2)
 
 
+def popped(p, x):
+    array = p.tensor.create_array("float32", [x, x * 2, x * 3])
+    return [p._C_ops.array_pop(array, -2), p.concat(array)]
+
+
 def assignments(p, x, row, mask):
     x = p.static.setitem(x + 0.0, (0, slice(1, None)), row)
     x = p.static.setitem(x, (slice(None), -1, slice(None, None, -2)), 4.0)
@@ -101,6 +108,8 @@ CASES = [
     Api("nested_loops", nested_loops, X, ints(4, dtype="int64"), forms=BOTH),
     *[Api("array_loop", array_loop, X, ints(trips, dtype="int64"), forms=BOTH) for trips in [0, 3]],
     Api("array_index", lambda p, x: p.tensor.create_array("float32", [x, x * 2])[1], X, forms=BOTH),
+    Api("popped", popped, X),
+    Api("swiglu", lambda p, x: [p._C_ops.swiglu(x, None), p._C_ops.swiglu(x, x + 1)], X),
     Api("assignments", assignments, X, real(4), real(2, 3) > 0),
     Api("overwritten", overwritten, X, forms=BOTH),
     Api("subscripts", lambda p, x, i: [x[:, -1], x[..., ::-1], x[:, i], x[x > 0], x[:, i[0]]], X, whole(2)),

@@ -79,7 +79,9 @@ def test_matmul_by_a_vector():
 
 @pytest.mark.parametrize(("method", "expected"), [("avg", [3, 6, 3]), ("max", [4, 9, 5])])
 def test_adaptive_pool_with_uneven_windows(method, expected):
-    result = run_one("pool2d", {"X": np.float32([[[[2, 4, 9, 5, 1]]]])}, pooling_type=method, adaptive=True, ksize=[1, 3])
+    result = run_one(
+        "pool2d", {"X": np.float32([[[[2, 4, 9, 5, 1]]]])}, pooling_type=method, adaptive=True, ksize=[1, 3]
+    )
     assert result.tolist() == [[[expected]]]
 
 
@@ -162,7 +164,10 @@ def test_parts_of_a_model():
         ({"net.pdiparams": WEIGHTS[:-1]}, "cut short; copy or download it again"),
         ({"net.pdiparams": record(PARAMETERS["w_10"])}, 'ends before the parameter "w_2"; use the weights that'),
         ({"net.pdiparams": WEIGHTS * 2}, "bytes are left after the model's 2 parameters"),
-        ({"net.pdiparams": record(np.float32([1, 2, 3]))}, r'needs float32\[2\] for "w_10", but the file has float32\[3\]'),
+        (
+            {"net.pdiparams": record(np.float32([1, 2, 3]))},
+            r'needs float32\[2\] for "w_10", but the file has float32\[3\]',
+        ),
         ({"net.pdiparams": record(np.float32([1]))}, r'needs float32\[2\] for "w_10"'),
         ({"net.pdiparams": MODEL}, "not Paddle inference weights"),
         ({"net.pdmodel": MODEL[:-30], "net.pdiparams": WEIGHTS}, "cut short or damaged; copy or export it again"),

@@ -13,7 +13,7 @@ import ferrule
 pytestmark = pytest.mark.judges
 
 TRAINED = {
-    "mtcnn_pnet/PNet.pdmodel": ("face", [(1, 120, 160), (2, 31, 12)]),
+    "mtcnn_pnet/PNet.pdmodel": ("face", [(3, 12, 12), (1, 120, 160), (2, 31, 12)]),
     "mtcnn_rnet/RNet.pdmodel": ("face", [(1, 24, 24), (5, 24, 24)]),
     "pir_ppocr_v6_tiny_det/inference.json": ("text", [(1, 192, 384), (2, 64, 96)]),
     "ppocr_v2_cls/inference.pdmodel": ("text", [(1, 32, 100), (3, 48, 192)]),
@@ -54,7 +54,7 @@ def test_trained_model(models, name):
         assert_same(model.run(feeds), predict(path, feeds))
 
 
-STOCK = [ "mobilenet_v3_small", "resnet18", "squeezenet1_1"]
+STOCK = ["mobilenet_v3_small", "resnet18", "squeezenet1_1"]
 
 
 @pytest.mark.parametrize("form", ["legacy", "pir"])
