@@ -100,6 +100,14 @@ Value clip_row(NodeReader& n) {
   return clip(y, computed(low, "Min"), computed(high, "Max"));
 }
 
+Value leaky_relu(NodeReader& n) {
+  return activate(n.input(), {A::leaky_relu, n.number(n.either("alpha", "negative_slope"), 0.02)});
+}
+
+Value hard_sigmoid(NodeReader& n) {
+  return activate(n.input(), {A::hard_sigmoid, n.number("slope", 0.2), n.number("offset", 0.5)});
+}
+
 Value hard_swish(NodeReader& n) {
   const double threshold = n.number("threshold", 6);
   const double gain = threshold / n.number("scale", 6);
@@ -264,11 +272,9 @@ constexpr Row kRows[] = {
      [](NodeReader& n) { return activate(n.input(), {n.flag("approximate") ? A::gelu_tanh : A::gelu}); }},
     {"hard_shrink", "hardshrink", kUnary,
      [](NodeReader& n) { return shrink(n.input(), n.number("threshold", 0.5), 0); }},
-    {"hard_sigmoid", "hardsigmoid", kUnary,
-     [](NodeReader& n) { return activate(n.input(), {A::hard_sigmoid, n.number("slope", 0.2), n.number("offset", 0.5)}); }},
+    {"hard_sigmoid", "hardsigmoid", kUnary, hard_sigmoid},
     {"hard_swish", "hardswish", kUnary, hard_swish},
-    {"leaky_relu", kSame, kUnary,
-     [](NodeReader& n) { return activate(n.input(), {A::leaky_relu, n.number(n.either("alpha", "negative_slope"), 0.02)}); }},
+    {"leaky_relu", kSame, kUnary, leaky_relu},
     {"logit", kSame, kUnary, logit},
     {"logsigmoid", kSame, kUnary, [](NodeReader& n) { return -activate(-n.input(), {A::softplus}); }},
     {"mish", kSame, kUnary, mish_row},

@@ -229,7 +229,7 @@ constexpr Row kRows[] = {
      [](NodeReader& n) { return gather_elements(n.input(), n.input("Index"), 1); }},
     {"index_select", kSame, "X Index > Out",
      [](NodeReader& n) { return gather(n.input(), as_list(n.input("Index")), n.integer(n.either("dim", "axis"), 0)); }},
-    {"lookup_table", kSame, "W Ids > Out", embedding},
+    {"lookup_table", "", "W Ids > Out", embedding},
     {"lookup_table_v2", "embedding", "Ids W > Out", embedding},
     {"masked_select", kSame, "X Mask > Y", masked_select},
     {"one_hot one_hot_v2", "one_hot", "X depth > Out", one_hot_row},

@@ -90,8 +90,8 @@ Value legacy_matmul(NodeReader& n) {
   const Value x = n.input("X");
   const Value y = n.input("Y");
   Value z =
-      matmul(transposed_if(n.flag(n.either("transpose_X", "transpose_x")), x.rank() == 1 ? unsqueeze(x, {0}) : x),
-             transposed_if(n.flag(n.either("transpose_Y", "transpose_y")), y.rank() == 1 ? unsqueeze(y, {1}) : y));
+      matmul(transposed_if(n.flag("transpose_X"), x.rank() == 1 ? unsqueeze(x, {0}) : x),
+             transposed_if(n.flag("transpose_Y"), y.rank() == 1 ? unsqueeze(y, {1}) : y));
   const bool drops_rows = x.rank() == 1 && z.dim(-2) == 1;
   const bool drops_columns = y.rank() == 1 && z.dim(-1) == 1;
   if (drops_rows) z = squeeze(z, {-2});
@@ -115,6 +115,7 @@ Value linear(NodeReader& n) {
 
 Value fully_connected(NodeReader& n) {
   n.expect_default("padding_weights", 0);
+  expect(n.number("fused_output_scale", 1) == 1, "a fused scale is not supported");
   const Value x = n.input("Input");
   Value y = matmul(flatten(x, normalize_axis(n.integer("in_num_col_dims", 1), x.rank()), x.rank()), n.input("W"));
   if (const Value bias = n.optional("Bias")) y = y + along(bias, y, -1);
@@ -138,7 +139,7 @@ constexpr Row kRows[] = {
     {"frobenius_norm p_norm", kSame, "X axis > Out", p_norm},
     {"", "linear_v2", "X W Bias > Out", linear},
     {"logsumexp", kSame, "X > Out", logsumexp},
-    {"matmul", "legacy_matmul", "X Y > Out", legacy_matmul},
+    {"matmul", "", "X Y > Out", legacy_matmul},
     {"matmul_v2 bmm", "matmul bmm", "X Y > Out", matmul_row},
     {"mul", "matmul_with_flatten", "X Y > Out", flattened_product},
     {"mv", kSame, "X Vec > Out", [](NodeReader& n) { return matmul(n.input(), n.input("Vec")); }},

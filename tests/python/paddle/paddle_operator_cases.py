@@ -161,6 +161,7 @@ INDEX = [
     Op("gather_nd", X=X, Index=whole(5, 2, high=2)),
     Op("index_add", X=X, Index=ROWS, AddValue=real(2, 3, 4), axis=1),
     Retired("one_hot", Op("one_hot_v2", X=ROWS, depth=4), X=ROWS[:, None], depth=4),
+    Op("index_put", "out", x=X, indices=[TRUTHS[:, :, 0]], value=real(4)),
     Op("index_sample", X=real(3, 4), Index=whole(3, 2)),
     Op("index_select", X=X, Index=ROWS, dim=-1),
     Op("lookup_table", W=real(3, 4), Ids=ROWS[:, None], padding_idx=0),
@@ -247,7 +248,8 @@ def rnn(mode, gates, layers, directions, **more):
     states = [real(layers * directions, 2, 5) for _ in range(2 if mode == "LSTM" else 1)]
     return Op("rnn", f"Out State*{len(states)}", pir=False, Input=real(4, 2, 3), PreState=states,
               WeightList=[Fixed(x) for x in matrices + [real(gates * 5) for _ in matrices]], mode=mode,
-              num_layers=layers, is_bidirec=directions == 2, input_size=3, hidden_size=5, is_test=True, **more)  # fmt: skip
+              num_layers=layers, is_bidirec=directions == 2, input_size=3, hidden_size=5,
+              is_test=True, **more)  # fmt: skip
 
 
 LAYERS = [
@@ -333,7 +335,8 @@ WINDOWS = [
     *resizes("bilinear", PICTURE, Scale=floats(1.5)),
     first_resize("bilinear", scale=1.5),
     first_resize("nearest", out_h=10, out_w=9),
-    *[Op("grid_sampler", "Output", X=PICTURE, Grid=real(2, 3, 5, 2), mode=mode, padding_mode=border, align_corners=corners)
+    *[Op("grid_sampler", "Output", X=PICTURE, Grid=real(2, 3, 5, 2), mode=mode, padding_mode=border,
+         align_corners=corners)
       for mode in ["bilinear", "nearest"] for border in ["zeros", "border", "reflection"] for corners in [True, False]],
     Op("affine_grid", "Output", Theta=real(2, 2, 3), output_shape=[2, 1, 3, 4], align_corners=False),
 ]  # fmt: skip
@@ -346,7 +349,8 @@ PROPOSALS = {"Scores": real(2, 3, 4, 5), "BboxDeltas": real(2, 12, 4, 5), "ImSha
              "Anchors": boxes(4, 5, 3), "Variances": positive(4, 5, 3, 4) / 4, "pre_nms_topN": 40, "post_nms_topN": 15,
              "nms_thresh": 0.5, "eta": 1.0}  # fmt: skip
 DETECTION = [
-    Op("box_coder", "OutputBox", PriorBox=boxes(3), PriorBoxVar=positive(3, 4), TargetBox=boxes(2), box_normalized=False),
+    Op("box_coder", "OutputBox", PriorBox=boxes(3), PriorBoxVar=positive(3, 4), TargetBox=boxes(2),
+       box_normalized=False),
     Op("box_coder", "OutputBox", PriorBox=boxes(3), PriorBoxVar=positive(3, 4), TargetBox=real(2, 3, 4) / 2,
        code_type="decode_center_size"),
     Op("box_coder", "OutputBox", PriorBox=boxes(2), variance=[0.1, 0.1, 0.2, 0.2], TargetBox=X, axis=1,

@@ -80,13 +80,20 @@ def test_trained_model_converts(models, tmp_path, name):
     subject, sizes = TRAINED[name]
     path = models / "paddle" / name
     ferrule.convert(path, tmp_path / "model.onnx", shapes={"x": [-1, 3, -1, -1]} if "det" in name else None)
-    converted = onnx.load(tmp_path / "model.onnx")
-    onnx.checker.check_model(converted, full_check=True)
-    assert len(converted.graph.node) <= PADDLE2ONNX_NODES.get(name, len(converted.graph.node))
-    feeds = {"x": pictures(models, subject, *sizes[0])}
+    onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     names = [output.name for output in session.get_outputs()]
-    assert_same(dict(zip(names, session.run(names, feeds), strict=True)), predict(path, feeds))
+    for size in sizes[:1] if "ppocr_v2" in name else sizes:
+        feeds = {"x": pictures(models, subject, *size)}
+        assert_same(dict(zip(names, session.run(names, feeds), strict=True)), predict(path, feeds))
+
+
+@pytest.mark.parametrize("name", PADDLE2ONNX_NODES)
+def test_no_more_nodes_than_paddle2onnx(models, tmp_path, name):
+    # Paddle2ONNX's file of the first MTCNN stage is right only for 12 x 12 pixels.
+    shapes = {"x": [-1, 3, 12, 12]} if "pnet" in name else None
+    ferrule.convert(models / "paddle" / name, tmp_path / "model.onnx", shapes=shapes)
+    assert len(onnx.load(tmp_path / "model.onnx").graph.node) <= PADDLE2ONNX_NODES[name]
 
 
 def test_traced_recurrent_layer(tmp_path):

@@ -39,4 +39,4 @@ def test_every_operator_is_judged(export, form, title):
     listed = set(re.findall(r"`(\w+)`", page.partition(f"## {title}\n")[2].partition("##")[0]))
     judged = set().union(*(operators_in(export(*case).path) for case in CASES if case[1] == form))
     assert len(listed) >= 191
-    assert listed - judged == set()
+    assert sorted(listed - judged) == []
