@@ -138,8 +138,8 @@ Value emit(NodeReader& n, const Detections& found, Value indices, std::string_vi
                 1);
 }
 
-Detections suppress_classes(NodeReader& n, Value boxes, Value scores, const NonMaxSuppression& op) {
-  return suppress(boxes, scores, n.number("nms_threshold", 0.3), n.number("score_threshold"), op);
+Detections suppress_classes(NodeReader& n, Value boxes, Value scores) {
+  return suppress(boxes, scores, n.number("nms_threshold", 0.3), n.number("score_threshold"), class_options(n));
 }
 
 /// For boxes [regions, classes, 4] of all images together. Each image sees those of the others with no score.
@@ -148,22 +148,18 @@ Value suppress_regions(NodeReader& n) {
   const Value is_own = is_equal(unsqueeze(iota(n.b, images), {1, 2}), images_of(n, n.input("Scores")));
   const Value scores = where(is_own, transpose_matrices(n.input("Scores")), -HUGE_VAL);
   const Value boxes = broadcast_to(move_axis(n.input("BBoxes"), 0, 1), {images, scores.dim(1), scores.dim(2), 4});
-  NonMaxSuppression op = class_options(n);
-  Detections found = suppress_classes(n, boxes, scores, op);
-  // An image that had too many boxes lists each class by region, and not by score.
-  const Dim most = std::exchange(op.most_per_image, op.most_per_image + 1);
-  const Value had_more =
-      gather(is_less(n.b.size(most), suppress_classes(n, boxes, scores, op).counts), found.images, 0);
+  Detections found = suppress_classes(n, boxes, scores);
+  // Here a class is listed by region, and not by score.
   const Value classes = n.b.size(scores.dim(1));
   const Value group = (found.images * classes + found.classes) * n.b.size(scores.dim(2));
-  const Value order = sort(group + where(had_more, found.indices, 0), 0).indices;
+  const Value order = sort(group + found.indices, 0).indices;
   for (Value* member : {&found.indices, &found.scores, &found.boxes}) *member = gather(*member, order, 0);
   return emit(n, found, found.indices * classes + found.classes, "NmsRoisNum");
 }
 
 Value suppress_images(NodeReader& n) {
   n.optional("RoisNum");
-  const Detections found = suppress_classes(n, n.input("BBoxes"), n.input("Scores"), class_options(n));
+  const Detections found = suppress_classes(n, n.input("BBoxes"), n.input("Scores"));
   return emit(n, found, found.images * n.b.size(n.input("Scores").dim(2)) + found.indices, "NmsRoisNum");
 }
 

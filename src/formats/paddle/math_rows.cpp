@@ -89,9 +89,8 @@ Value legacy_matmul(NodeReader& n) {
   n.expect_default("head_number", 1);
   const Value x = n.input("X");
   const Value y = n.input("Y");
-  Value z =
-      matmul(transposed_if(n.flag("transpose_X"), x.rank() == 1 ? unsqueeze(x, {0}) : x),
-             transposed_if(n.flag("transpose_Y"), y.rank() == 1 ? unsqueeze(y, {1}) : y));
+  Value z = matmul(transposed_if(n.flag("transpose_X"), x.rank() == 1 ? unsqueeze(x, {0}) : x),
+                   transposed_if(n.flag("transpose_Y"), y.rank() == 1 ? unsqueeze(y, {1}) : y));
   const bool drops_rows = x.rank() == 1 && z.dim(-2) == 1;
   const bool drops_columns = y.rank() == 1 && z.dim(-1) == 1;
   if (drops_rows) z = squeeze(z, {-2});

@@ -18,7 +18,7 @@ TRAINED = {
     "pir_ppocr_v6_tiny_det/inference.json": ("text", [(1, 192, 384), (2, 64, 96)]),
     "ppocr_v2_cls/inference.pdmodel": ("text", [(1, 32, 100), (3, 48, 192)]),
     "ppocr_v2_rec_en/inference.pdmodel": ("text", [(1, 32, 100), (2, 32, 320)]),
-    "ppocr_v3_det_en/inference.pdmodel": ("text", [(1, 192, 384), (2, 64, 96)]),
+    "ppocr_v3_det_en/inference.pdmodel": ("text", [(1, 192, 384), (2, 160, 288)]),
 }
 
 
