@@ -19,12 +19,7 @@ namespace fs = std::filesystem;
 /// The formats in the order in which they are tried: those with the surest signature come first.
 std::vector<Format> formats() {
   return {
-      // One line for each format.
-      tflite::kFormat,
-      paddle::kFormat,
-      caffe::kFormat,
-      tensorflow::kFormat,
-      onnx::kFormat,
+      tflite::kFormat, paddle::kFormat, caffe::kFormat, tensorflow::kFormat, onnx::kFormat,
   };
 }
 
