@@ -2,7 +2,6 @@
 
 import contextlib
 
-import ferrule
 import numpy as np
 import onnx
 import onnxruntime
@@ -12,6 +11,8 @@ from tensorflow_cases import CASES
 from tensorflow_judge import build, floats, judge, named, tf
 from test_tensorflow_control_flow import FORMS, FUNCTIONS, ROWS, graph_of
 from test_tensorflow_models import REAL, keras_model, real_model
+
+import ferrule
 
 pytestmark = pytest.mark.judges
 

@@ -1,14 +1,14 @@
 """Finding a graph's inputs and outputs, and files that are not what they should be."""
 
+import contextlib
+import copy
+from random import Random
+
 import numpy as np
 import pytest
 from tensorflow_cases import CASES
 from tensorflow_judge import build, check_graph, floats, raw, tf, v1
 from test_tensorflow_control_flow import FORMS, FUNCTIONS, graph_of
-
-import contextlib
-import copy
-from random import Random
 
 import ferrule
 

@@ -1,14 +1,14 @@
 """Each operator against TensorFlow: with fixed sizes, with open sizes, and inside a function."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from conftest import assert_close
 from tensorflow_cases import CASES, ROW, X
 from tensorflow_judge import build, check, check_graph, floats, judge, named, operators_in, raw, tf, v1
 from test_tensorflow_control_flow import FORMS, FUNCTIONS, graph_of, stateful_graph
-
-import re
-from pathlib import Path
 
 import ferrule
 
