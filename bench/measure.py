@@ -15,6 +15,7 @@ import numpy as np
 
 from bench.case import Array, Case, Feeds, Shape, random_input
 from bench.engines import ENGINES, PEERS, Engine, Ferrule, FerruleFast, Run
+from bench.judge import relative_error, second_opinion
 from bench.worker import Failure, Worker
 
 TURN_SECONDS = 0.06
@@ -45,19 +46,6 @@ class Result:
 Step = tuple[dict[str, float], list[Array] | None]
 """What a job yields after each turn: its figures, and any answer that is to be checked."""
 Job = Callable[..., Iterator[Step]]
-
-
-def relative_error(answer: Sequence[Array], expected: Sequence[Array]) -> float:
-    """Returns the worst relative L2 error of any output: infinite if sizes differ or a NaN appears."""
-    if [array.size for array in answer] != [array.size for array in expected]:
-        return np.inf
-    errors = [0.0]
-    for ours, theirs in zip(answer, expected, strict=True):
-        wanted = theirs.ravel().astype(np.float64)
-        # ONNX Runtime's sigmoid is only absolutely accurate, so an output that is all near zero is judged that way.
-        scale = max(float(np.linalg.norm(wanted)), 0.01 * max(wanted.size, 1) ** 0.5)
-        errors.append(float(np.linalg.norm(ours.ravel() - wanted)) / scale)
-    return np.inf if np.isnan(errors).any() else max(errors)
 
 
 def _megabytes(key: str) -> float:
@@ -134,9 +122,11 @@ def compare(case: Case, threads: int, settings: Settings, job: Job = latency_job
                     if judge in failures:
                         failures.setdefault(kind, f"unchecked, since {judge.title} failed")
                     elif answer is not None:
-                        error = relative_error(answer, turn[judge][1])
+                        error, bound = relative_error(answer, turn[judge][1]), settings.bound or kind.bound
+                        if error > bound and case.path.suffix == ".onnx" and job is latency_job:
+                            error = relative_error(answer, second_opinion(case))
                         samples[kind]["error"].append(error)
-                        if error > (settings.bound or kind.bound):
+                        if error > bound:
                             failures[kind] = f"wrong answer (relative error {error:.1e})"
 
     def result(kind: type[Engine]) -> Result:

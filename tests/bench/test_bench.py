@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from bench import layers, measure, report
+from bench import judge, layers, measure, report
 from bench.case import make_case
 from bench.engines import Ferrule
 from bench.measure import Result
@@ -45,7 +45,7 @@ def test_only_a_right_engine_gets_figures(tmp_path, job, failure):
 )
 def test_the_worst_output_decides_the_error(answer, error):
     large = np.full(100, 1e6)
-    assert measure.relative_error([large, np.array(answer)], [large, np.array([3, 4])]) == pytest.approx(error)
+    assert judge.relative_error([large, np.array(answer)], [large, np.array([3, 4])]) == pytest.approx(error)
 
 
 def test_ratios_take_the_best_peer_of_each_model_and_own_up_to_gaps():

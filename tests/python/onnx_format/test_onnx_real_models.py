@@ -9,6 +9,7 @@ from onnx_text import BACKENDS, assert_same_results, floats, session
 from PIL import Image
 
 import ferrule
+from bench.judge import with_exact_sigmoids
 
 # Each model, the range of its pixels, and the batches, heights and widths to give it.
 IMAGE_MODELS = {
@@ -46,25 +47,11 @@ def test_quantized_graphs_match_onnxruntime(models, backend):
         assert_same_results(model, session(path), {info.name: stored[info.name] for info in model.inputs})
 
 
-def with_exact_sigmoids(model):
-    """ONNX Runtime's own sigmoid is off by about 1e-7, which is much of a detector's scores where it sees nothing."""
-    for node in [node for node in model.graph.node if node.op_type == "Sigmoid"]:
-        (x,), (y,) = node.input, node.output
-        model.graph.node.remove(node)
-        steps = [("Neg", [x]), ("Exp", [f"{y}/0"]), ("Add", [f"{y}/1", "one"]), ("Reciprocal", [f"{y}/2"])]
-        model.graph.node.extend(onnx.helper.make_node(*step, [f"{y}/{i}"]) for i, step in enumerate(steps))
-        model.graph.node[-1].output[0] = y
-    model.graph.node.append(
-        onnx.helper.make_node("Constant", [], ["one"], value=onnx.numpy_helper.from_array(np.float32(1)))
-    )
-    return model
-
-
 @pytest.mark.parametrize("name", IMAGE_MODELS)
 @pytest.mark.parametrize("optimized", [False, True], ids=["as published", "as ONNX Runtime saves it"])
 def test_image_models_match_onnxruntime(models, name, optimized, tmp_path):
     (path,) = (models / "onnx" / name).glob("*.onnx")
-    theirs = session(with_exact_sigmoids(onnx.load(path)).SerializeToString())
+    theirs = session(with_exact_sigmoids(path))
     if optimized:
         whole = onnx.load(path).SerializeToString()
         path = tmp_path / "optimized.onnx"

@@ -1,13 +1,13 @@
 """Trained models give ONNX Runtime's answers, through Python and through the command."""
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 from conftest import assert_close
 from PIL import Image
 
 import ferrule
+from bench.judge import with_exact_sigmoids
 
 # The shapes to run each model at. A picture's pixels lie between 0 and the last number.
 PICTURE_MODELS = {
@@ -27,30 +27,6 @@ def pixels(models, shape):
     _, channels, height, width = shape
     picture = Image.open(models / "pictures/face/astronaut.png").convert("RGB").resize((width, height))
     return np.broadcast_to(np.float32(picture).transpose(2, 0, 1)[:channels] / 255, shape).copy()
-
-
-def with_exact_sigmoids(path):
-    """The model with each Sigmoid spelled out.
-
-    ONNX Runtime's own has an absolute error near 1e-7, which is over the bound where a detector's scores are all tiny.
-    """
-    model = onnx.load(path)
-    nodes = []
-    for node in model.graph.node:
-        if node.op_type != "Sigmoid":
-            nodes.append(node)
-            continue
-        x, y = node.input[0], node.output[0]
-        nodes += [
-            onnx.helper.make_node("Constant", [], [f"{y}/one"], value=onnx.numpy_helper.from_array(np.array(1, "f"))),
-            onnx.helper.make_node("Neg", [x], [f"{y}/negated"]),
-            onnx.helper.make_node("Exp", [f"{y}/negated"], [f"{y}/odds"]),
-            onnx.helper.make_node("Add", [f"{y}/one", f"{y}/odds"], [f"{y}/sum"]),
-            onnx.helper.make_node("Reciprocal", [f"{y}/sum"], [y]),
-        ]
-    del model.graph.node[:]
-    model.graph.node.extend(nodes)
-    return model.SerializeToString()
 
 
 @pytest.fixture
