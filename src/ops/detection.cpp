@@ -89,7 +89,10 @@ std::pair<Value, Value> halves(Value boxes) {
   return {parts[0], parts[1]};
 }
 
-Value corners_around(Value center, Value size) { return concat({center - size * 0.5, center + size * 0.5}, -1); }
+Value corners_around(Value center, Value size) {
+  const Value half = size * 0.5;
+  return concat({center - half, center + half}, -1);
+}
 
 /// The width and the height of each prior.
 std::vector<double> prior_sizes(const Priors& priors) {
@@ -190,6 +193,11 @@ Detections suppress(Value boxes, Value scores, Operand overlap_threshold, Operan
 }
 
 Value pad_per_image(Value rows, const Detections& detections, const Dim& width, double fill) {
+  if (detections.counts.dim(0) == 1) {
+    Shape after(rows.rank(), 0);
+    after[0] = width - rows.dim(0);
+    return unsqueeze(rows.builder().add(Pad{Shape(after.size(), 0), after}, {rows, scalar_like(rows, fill)}), {0});
+  }
   const Value firsts = cumulate(Reduce::Kind::sum, detections.counts, 0, {.exclusive = true});
   const Value places = iota(rows.builder(), rows.dim(0)) - gather(firsts, detections.images, 0);
   Shape shape = rows.shape();
