@@ -1,5 +1,8 @@
 #include "runtime/convert.h"
 
+#include <algorithm>
+
+#include "core/elements.h"
 #include "core/text.h"
 #include "formats/onnx_writer/write.h"
 
@@ -28,9 +31,15 @@ int convert_to_onnx(const Network& network, const std::string& path, int opset,
   return network.guarded([&] {
     std::optional<Graph> graph = network.build();
     if (!graph) ask_for_shapes(network);
+    OnnxOptions options = {opset, network.file().metadata, network.file().outputs};
+    for (const auto& [name, initial] : network.file().state) {  // A caller could not guess any start but zeros.
+      if (!is_numeric(initial.dtype()) || !std::ranges::all_of(widen<double>(initial), std::logical_not())) {
+        options.defaults[name] = initial;
+      }
+    }
     try {
       if (transform) graph = transform(*graph);
-      return write_onnx(*graph, path, {opset, network.file().metadata, network.file().outputs});
+      return write_onnx(*graph, path, options);
     } catch (const NeedsInputs&) {
       ask_for_shapes(network);
     }

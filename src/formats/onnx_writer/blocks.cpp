@@ -29,7 +29,10 @@ Value find_block_move(const NodeWriter& w, Value x, const Shape& shape, const Wa
   const Axes to_first = channels_last ? Axes{0, 3, 1, 2} : Axes{0, 1, 2, 3};
   const Shape in = permute(x.shape(), to_first);
   const Shape out = permute(shape, to_first);
-  const Shape step = permute(dense_strides(x.shape()), to_first);
+  const auto steps_in = [&](const Shape& sizes) {
+    return permute(dense_strides(permute(sizes, inverse(to_first))), to_first);
+  };
+  Shape step = steps_in(in);
   const auto emit = [&](std::string_view type, AttributeList attributes, const std::vector<Walk>& by_axis) {
     Walk whole;
     for (const Walk& part : permute(by_axis, inverse(to_first))) whole.insert(whole.end(), part.begin(), part.end());
@@ -37,13 +40,12 @@ Value find_block_move(const NodeWriter& w, Value x, const Shape& shape, const Wa
     return transpose(w.emit_as(x.type().with(out), type, {transpose(x, to_first)}, std::move(attributes)),
                      inverse(to_first));
   };
-  const Walk batch = {{in[0], step[0]}};
   const Dim up = floor_div(out[2], in[2]);
   if (up.is_constant() && up.value() > 1 && out == Shape{in[0], floor_div(in[1], up * up), in[2] * up, in[3] * up}) {
     for (const bool depth_first : {true, false}) {
       const Dim column = depth_first ? out[1] * step[1] : step[1];
       const Value found = emit("DepthToSpace", {{"blocksize", up.value()}, {"mode", depth_first ? "DCR" : "CRD"}},
-                               {batch,
+                               {{{in[0], step[0]}},
                                 {{out[1], depth_first ? step[1] : up * up * step[1]}},
                                 {{in[2], step[2]}, {up, up * column}},
                                 {{in[3], step[3]}, {up, column}}});
@@ -54,8 +56,9 @@ Value find_block_move(const NodeWriter& w, Value x, const Shape& shape, const Wa
   const Dim area = floor_div(out[1], in[1]);
   const int64_t down = area.is_constant() ? std::llround(std::sqrt(area.value())) : 0;
   if (down < 2 || out != Shape{in[0], in[1] * down * down, floor_div(in[2], down), floor_div(in[3], down)}) return {};
+  step = steps_in({in[0], in[1], out[2] * down, out[3] * down});
   return emit("SpaceToDepth", {{"blocksize", down}},
-              {batch,
+              {{{in[0], step[0]}},
                {{down, step[2]}, {down, step[3]}, {in[1], step[1]}},
                {{out[2], down * step[2]}},
                {{out[3], down * step[3]}}});

@@ -133,7 +133,7 @@ Value write_clamp(const NodeWriter& w, double low, double high) {
   const Value x = w[0];
   const bool is_real = is_float(x.dtype());
   if (is_real && low == 0 && high == HUGE_VAL) return w.emit("Relu", {x});
-  if (!is_real && w.opset < 12) return {};
+  if (w.opset < 12 && (!is_real || x.dtype() == DType::f64)) return {};
   const Value lower = low > (is_real ? -HUGE_VAL : lowest_of(x.dtype())) ? scalar_like(x, low) : Value();
   const Value upper = high < (is_real ? HUGE_VAL : highest_of(x.dtype())) ? scalar_like(x, high) : Value();
   // A bound that Clip is not given is the largest finite number, which would change an infinity.

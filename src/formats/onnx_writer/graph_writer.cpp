@@ -48,6 +48,14 @@ Attribute GraphWriter::write_body(std::string_view attribute, const Node& node, 
   return {attribute, encoded.text(2, attribute)};
 }
 
+std::string GraphWriter::claim_name(Value value, std::string_view type) {
+  if (!reserved_[value].empty()) return reserved_[value];
+  const Sources& sources = value.node->sources;
+  const std::string made_up =
+      sources.empty() || sources[0]->name.empty() ? std::string(type) : fmt::format("{}/{}", sources[0]->name, type);
+  return statements_.module.tensor_names.claim(own_name(value).empty() ? made_up : own_name(value));
+}
+
 void GraphWriter::write_node(Node& node) {
   if (const auto* reads = node.op.as<ReadSizes>()) {
     return sizes_.observe_elements(read(node.inputs[0]), node.inputs[0].type(), reads->symbols);
@@ -62,18 +70,14 @@ void GraphWriter::write_node(Node& node) {
   for (size_t i = 0; i < node.bodies.size(); ++i) {
     statement.attributes.push_back(write_body(op->graphs[i], node, node.bodies[i], statement.captures));
   }
+  bool may_merge = node.bodies.empty() && !op->type.starts_with("Random");
   for (const Value result : node.outputs()) {
     expect_type(result.type(), statements_.module.opset);
-    std::string& name = names_[result] = is_alias(node) ? statement.inputs[result.index] : reserved_[result];
-    if (name.empty()) {
-      const std::string made_up =
-          statement.name.empty() ? std::string(op->type) : fmt::format("{}/{}", statement.name, op->type);
-      name = statements_.module.tensor_names.claim(own_name(result).empty() ? made_up : own_name(result));
-    }
-    statement.outputs.push_back(name);
-    sizes_.observe(name, result.type());
+    may_merge &= reserved_[result].empty();
+    statement.outputs.push_back(is_alias(node) ? statement.inputs[result.index] : claim_name(result, op->type));
   }
-  if (!is_alias(node)) statements_.list.push_back(std::move(statement));
+  const Names results = is_alias(node) ? statement.outputs : statements_.add(std::move(statement), may_merge);
+  for (const Value result : node.outputs()) sizes_.observe(names_[result] = results[result.index], result.type());
 }
 
 Encoder GraphWriter::write(const Names& inputs, size_t declared, const Names& outputs, std::set<std::string>& needed,

@@ -22,6 +22,7 @@ class GraphWriter {
 
  private:
   const std::string& read(Value value);
+  std::string claim_name(Value value, std::string_view type);
   void write_node(Node& node);
   Attribute write_body(std::string_view attribute, const Node& node, const Body& body, Names& captures);
 

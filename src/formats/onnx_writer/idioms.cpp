@@ -77,7 +77,7 @@ Value reduce_and_drop(const NodeWriter& w, const Shape& shape) {
 /// x[i] along one axis, which is dropped.
 Value pick(const NodeWriter& w, const Shape& shape) {
   const auto* op = sole<Slice>(w[0]);
-  if (op == nullptr || op->steps != Shape(op->steps.size(), 1)) return {};
+  if (op == nullptr || op->steps != Shape(op->steps.size(), 1) || is_all_zeros(w[0])) return {};
   const Value x = w[0].operand(0);
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (op->sizes[axis] != 1 || without(x.shape(), {axis}) != shape || without(op->sizes, {axis}) != shape) continue;

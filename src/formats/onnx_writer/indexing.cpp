@@ -98,6 +98,7 @@ Value sortable(Value x) {
 }
 
 Values write_sort(const NodeWriter& w, const Sort& op) {
+  if (op.count == 0) return {narrow(w[0], op.axis, 0, 0), full(w.b, DType::i64, w.node.type().shape, 0)};
   const Value x = sortable(w[0]);
   Values results = w.emit_all({w.node.type(0).with(x.dtype()), w.node.type(1)}, "TopK", {x, w.b.sizes({op.count})},
                               {{"axis", op.axis}, {"largest", op.descending}});
@@ -131,6 +132,20 @@ Value write_nonzero(const NodeWriter& w, const NonZero& op) {
   return squeeze(w.emit_as({DType::i64, {1, op.count}}, "NonZero", {w[0]}), {0});
 }
 
+/// What `nonzero` builds: offsets, divided by the strides, modulo the sizes.
+Value coordinates_of_nonzero(const NodeWriter& w, const Binary& op) {
+  if (op.kind != Binary::Kind::rem || !is_binary(w[0], Binary::Kind::div) || w[1].rank() != 1) return {};
+  const Value column = w[0].operand(0);
+  const std::optional<Shape> shape = known_elements(w[1]);
+  if (!shape || known_elements(w[0].operand(1)) != dense_strides(*shape) || column.as<Reshape>() == nullptr) return {};
+  const Value offsets = column.operand(0);
+  if (offsets.as<NonZero>() == nullptr || column.shape() != Shape{offsets.dim(0), 1} ||
+      offsets.operand(0).dim(0) != product(*shape))
+    return {};
+  return transpose_matrices(
+      w.emit_as({DType::i64, {std::ssize(*shape), offsets.dim(0)}}, "NonZero", {reshape(offsets.operand(0), *shape)}));
+}
+
 Value write_determinant(const NodeWriter& w, const Determinant&) {
   if (const Value wide = w.widened(kFloats)) return wide;
   return w.emit("Det", {w[0]});
@@ -151,6 +166,7 @@ Value write_random(const NodeWriter& w, const Random& op) {
 
 constexpr Row kRows[] = {
     idiom<Reshape, arg_reduce_and_drop>(),
+    idiom<Binary, coordinates_of_nonzero>(),
     row<Iota, write_iota>(),
     row<Scatter, write_scatter>(),
     row<GatherElements, write_gather_elements>(),

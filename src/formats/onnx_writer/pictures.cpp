@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/elements.h"
 #include "formats/onnx_writer/network.h"
@@ -104,9 +105,12 @@ Value write_resize(const NodeWriter& w, const Resize& op) {
     const double scale = scales.emplace_back(given != 0 ? given : whole);
     if (scale != 1 || in != out) axes.push_back(axis);
     if (is_nearest && in != out && !picks_same_pixels(w.b, op, axis, in)) return {};
-    sizes_serve &=
-        scale == whole || given == 0 || (in.is_constant() && out.is_constant() && in.lowest() * given == out.lowest());
-    scales_serve &= scale > 0 && scaled_size(in, w.b.scalar(DType::f32, scale)) == out;
+    const bool is_fixed = in.is_constant() && out.is_constant();
+    sizes_serve &= scale == whole || given == 0 ||
+                   (is_fixed && static_cast<float>(out.lowest() / in.lowest()) == static_cast<float>(given));
+    // Shape inference multiplies in double precision, and runtimes in single.
+    scales_serve &= scale > 0 && scaled_size(in, w.b.scalar(DType::f32, scale)) == out &&
+                    (!is_fixed || std::floor(in.lowest() * static_cast<float>(scale)) == out.lowest());
   }
   if (!is_usual(op, axes, x.rank()) || !(scales_serve || sizes_serve)) return {};
   const Value none = w.opset < 13 ? w.b.constant(Tensor(DType::f32, {0})) : Value();

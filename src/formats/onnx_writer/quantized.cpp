@@ -1,5 +1,7 @@
 #include "ops/quantized.h"
 
+#include <algorithm>
+
 #include "core/elements.h"
 #include "formats/onnx_writer/network.h"
 #include "ops/activation.h"
@@ -77,55 +79,74 @@ Value write_integer_matmul(const NodeWriter& w, const IntegerMatMul&) {
   return inputs[3].rank() == 0 || inputs[1].rank() == 2 ? w.emit("MatMulInteger", inputs) : Value();
 }
 
+/// Parts that are brought to one quantisation are joined first, and quantised once.
+Value join_then_quantize(const NodeWriter& w, const Concat& op) {
+  const auto is_quantizer = [](Value part) {
+    return sole<Quantize>(part) != nullptr && part.node->inputs.size() == 3 && scalar_of(part.operand(1)) > 0 &&
+           scalar_of(part.operand(2)) && part.operand(0).dtype() == DType::f32;
+  };
+  if (!kBytes.has(w[0].dtype()) ||
+      2 * std::ranges::count_if(w.node.inputs, is_quantizer) <= std::ssize(w.node.inputs) + 1)
+    return {};
+  const Node& first = *std::ranges::find_if(w.node.inputs, is_quantizer)->node;
+  Values inputs = first.inputs;
+  Values parts;
+  for (const Value part : w.node.inputs) {
+    const bool is_alike = is_quantizer(part) && *part.as<Quantize>() == *first.op.as<Quantize>() &&
+                          scalar_of(part.operand(1)) == scalar_of(inputs[1]) &&
+                          scalar_of(part.operand(2)) == scalar_of(inputs[2]);
+    parts.push_back(is_alike ? part.operand(0) : dequantize(part, inputs[1], inputs[2]));
+  }
+  inputs[0] = concat(parts, op.axis);
+  return w.b.add(first.op, inputs);
+}
+
+/// Where an axis is after a transpose or a reshape, if it stays whole.
+std::optional<int> moved_axis(const Node& node, int axis) {
+  if (const auto* transpose = node.op.as<Transpose>()) return inverse(transpose->permutation)[axis];
+  const std::span before = node.inputs[0].shape();
+  const std::span after = node.type().shape;
+  for (int moved = 0; node.op.as<Reshape>() != nullptr && moved < std::ssize(after); ++moved) {
+    if (after[moved] == before[axis] && product(after.first(moved)) == product(before.first(axis))) return moved;
+  }
+  return std::nullopt;
+}
+
 constexpr Row kRows[] = {
-    row<Quantize, write_quantize>(),
-    row<Dequantize, write_dequantize>(),
-    row<Requantize, write_requantize>(),
-    row<IntegerConv, write_integer_conv>(),
-    row<IntegerMatMul, write_integer_matmul>(),
+    idiom<Concat, join_then_quantize>(),    row<Quantize, write_quantize>(),
+    row<Dequantize, write_dequantize>(),    row<Requantize, write_requantize>(),
+    row<IntegerConv, write_integer_conv>(), row<IntegerMatMul, write_integer_matmul>(),
 };
 
 }  // namespace
 
 std::span<const Row> quantized_rows() { return kRows; }
 
-Values spell_quantized(Builder& b, Node& node) {
-  if (const Value spelled = spell_with_floats(node.op, node.inputs)) return {spelled};
-  // Weights are moved while they are integers, so that the move is folded.
-  const auto* source = node.is_constant && !node.inputs.empty() ? node.inputs[0].as<Dequantize>() : nullptr;
-  if (source == nullptr || source->granularity.block > 0) return {};
-  Dequantize op = *source;
-  Values inputs = node.inputs[0].node->inputs;
-  int& axis = op.granularity.axis;
-  if (const auto* transpose = node.op.as<Transpose>()) {
-    if (inputs[1].rank() > 0) axis = inverse(transpose->permutation)[axis];
-  } else if (node.op.as<Reshape>() == nullptr) {
-    return {};
-  } else if (inputs[1].rank() > 0) {
-    const Dim outer = product(std::span(inputs[0].shape()).first(axis));
-    const std::span shape = node.type().shape;
-    for (axis = 0; shape[axis] != inputs[1].dim(0) || product(shape.first(axis)) != outer;) {
-      if (++axis == std::ssize(shape)) return {};
-    }
-  }
-  inputs[0] = b.add(node.op, {inputs[0]});
-  return {b.add(op, inputs)};
+Values spell_quantized(Builder&, Node& node) {
+  const Value spelled = spell_with_floats(node.op, node.inputs);
+  return spelled ? Values{spelled} : Values();
 }
 
 Values move_integers(Builder& b, Node& node) {
-  if (node.inputs.empty()) return {};
-  const Node& source = *node.inputs[0].node;
-  const auto moves = [](const Node& step) {
-    return step.op.as<Transpose>() != nullptr || step.op.as<Reshape>() != nullptr;
-  };
-  const auto replay = [&](const Node& step, Value x) {
-    Values inputs = step.inputs;
-    inputs[0] = x;
-    return b.add(step.op, inputs);
-  };
-  const bool follows = moves(node) && source.op.as<Dequantize>() != nullptr && source.inputs[1].rank() == 0;
-  const bool precedes = moves(source) && node.op.as<Quantize>() != nullptr && node.inputs[1].rank() == 0;
-  return follows || precedes ? Values{replay(source, replay(node, source.inputs[0]))} : Values();
+  const auto moves = [](const Node& step) { return step.op.as<Transpose>() || step.op.as<Reshape>(); };
+  if (node.op.as<Quantize>() && node.inputs[1].rank() == 0 && moves(*node.inputs[0].node)) {
+    Values inputs = node.inputs;
+    inputs[0] = inputs[0].operand(0);
+    return {b.add(node.inputs[0].node->op, {b.add(node.op, inputs)})};
+  }
+  const Dequantize* source =
+      moves(node) || (node.is_constant && node.op.as<Slice>()) ? node.inputs[0].as<Dequantize>() : nullptr;
+  if (source == nullptr || source->granularity.block > 0) return {};
+  Dequantize op = *source;
+  Values inputs = node.inputs[0].node->inputs;
+  if (!node.is_constant && !kMovable.has(inputs[0].dtype())) return {};
+  if (inputs[1].rank() > 0) {
+    const std::optional<int> axis = moved_axis(node, op.granularity.axis);
+    if (!axis) return {};
+    op.granularity.axis = *axis;
+  }
+  inputs[0] = b.add(node.op, {inputs[0]});
+  return {b.add(op, inputs)};
 }
 
 }  // namespace ferrule::onnx_writer

@@ -48,13 +48,7 @@ std::string SizeWriter::constant(const Sizes& values, bool as_scalar) {
 }
 
 std::string SizeWriter::add(std::string_view type, Names inputs, AttributeList attributes) {
-  Encoder key;
-  key.text(1, type);
-  for (const std::string& input : inputs) key.text(2, input);
-  for (const Attribute& attribute : attributes) key.message(3, attribute.encoded);
-  std::string& name = nodes_[key.bytes];
-  if (name.empty()) name = statements_.add(type, std::move(inputs), std::move(attributes));
-  return name;
+  return statements_.add(type, std::move(inputs), std::move(attributes));
 }
 
 /// A vector of `count` adjacent entries, from the place on.

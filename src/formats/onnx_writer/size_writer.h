@@ -50,7 +50,6 @@ class SizeWriter {
   std::unordered_map<Dim, Place, Hash> places_;  ///< Of each size, and of what it is without its constant term.
   Shape sums_;                                   ///< The sizes with a constant term that tensors have, the newest last.
   std::unordered_map<Dim, std::string, Hash> written_;
-  std::map<std::string, std::string> nodes_;  ///< So that no node is written twice.
 };
 
 }  // namespace ferrule::onnx_writer

@@ -23,9 +23,20 @@ std::string Statements::constant(const Tensor& tensor, std::string_view wanted_n
   return entry.first;
 }
 
+Names Statements::add(Statement statement, bool may_merge) {
+  if (may_merge) {
+    Encoder key;
+    key.text(1, statement.type).integer(2, std::ssize(statement.outputs));
+    for (const std::string& input : statement.inputs) key.text(3, input);
+    for (const Attribute& attribute : statement.attributes) key.message(4, attribute.encoded);
+    const auto [entry, is_new] = results_by_node.try_emplace(key.bytes, statement.outputs);
+    if (!is_new) return entry->second;
+  }
+  return list.emplace_back(std::move(statement)).outputs;
+}
+
 std::string Statements::add(std::string_view type, Names inputs, AttributeList attributes) {
-  list.push_back({type, std::move(inputs), {module.tensor_names.claim(type)}, std::move(attributes)});
-  return list.back().outputs[0];
+  return add({type, std::move(inputs), {module.tensor_names.claim(type)}, std::move(attributes)}, true)[0];
 }
 
 Encoder Statements::encode(std::set<std::string>& needed) const {

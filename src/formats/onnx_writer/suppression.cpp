@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <cmath>
 
+#include "core/elements.h"
 #include "formats/onnx_writer/node_writer.h"
+#include "ir/interpreter.h"
 #include "ops/detection.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
@@ -13,15 +16,32 @@
 namespace ferrule::onnx_writer {
 namespace {
 
+bool is_never_negative(Value x) {
+  if (x.node->is_constant)
+    return std::ranges::all_of(widen<double>(evaluate(x)), [](double element) { return element >= 0; });
+  if (x.as<Binary>() && x.as<Binary>()->kind == Binary::Kind::mul)
+    return std::ranges::all_of(x.node->inputs, is_never_negative);
+  return x.as<Unary>() && x.as<Unary>()->kind == Unary::Kind::exp;
+}
+
+/// Whether the boxes come from `ordered_corners`, or from `decode_boxes` with sound anchors.
+bool are_ordered(Value boxes) {
+  using enum Binary::Kind;
+  if (boxes.as<Reshape>()) boxes = boxes.operand(0);
+  if (!boxes.as<Concat>() || boxes.node->inputs.size() != 2 || boxes.operand(0).dim(-1) != 2 || boxes.dim(-1) != 4)
+    return false;
+  const Value low = boxes.operand(0);
+  const Value high = boxes.operand(1);
+  if (low.node->inputs != high.node->inputs) return false;
+  return (is_binary(low, min) && is_binary(high, max)) ||
+         (is_binary(low, sub) && is_binary(high, add) && is_never_negative(low.operand(1)));
+}
+
 /// Corners for ONNX, which sorts the ends of a box where we take an inverted one to be empty.
 Value plain_corners(Value boxes, double pixel_offset) {
-  const Value source = boxes.as<Reshape>() ? boxes.operand(0) : boxes;
-  const bool is_ordered =
-      source.as<Concat>() && source.node->inputs.size() == 2 && is_binary(source.operand(0), Binary::Kind::min) &&
-      is_binary(source.operand(1), Binary::Kind::max) &&
-      source.operand(0).node->inputs == source.operand(1).node->inputs && source.operand(0).dim(-1) == 2;
+  const bool is_plain = pixel_offset == 0 && are_ordered(boxes);
   boxes = cast(flatten(boxes, 0, 2), DType::f32);
-  if (is_ordered && pixel_offset == 0) return boxes;
+  if (is_plain) return boxes;
   const Value low = narrow(boxes, -1, 0, 2);
   const Value high = narrow(boxes, -1, 2, 2);
   return concat({low, maximum(pixel_offset == 0 ? high : high + pixel_offset, low)}, -1);
@@ -78,7 +98,8 @@ Values write_suppression(const NodeWriter& w, const NonMaxSuppression& op) {
   Value scores = candidate_scores(w, op);
   if (!shares_boxes) scores = unsqueeze(flatten(scores, 0, 2), {1});  // Each class becomes an image.
   Value triples = w.emit_as({DType::i64, {Dim::symbol(), 3}}, "NonMaxSuppression",
-                            {plain_corners(boxes, op.pixel_offset), scores, w.b.size(min(op.most_per_class, INT32_MAX)),
+                            {plain_corners(boxes, op.pixel_offset), scores,
+                             w.b.size(min(min(op.most_per_class, op.most_per_image), INT32_MAX)),
                              cast(w[2], DType::f32), score_threshold(w, op)});
   const auto column = [&](int i) { return gather(triples, w.b.size(i), 1); };
   if (!shares_boxes) {
@@ -89,7 +110,7 @@ Values write_suppression(const NodeWriter& w, const NonMaxSuppression& op) {
     item.insert(item.begin(), triples.dim(0));
     return w.emit_as(table.type().with(item), "GatherND", {table, coordinates});
   };
-  if (op.most_per_image.lowest() < Dim::kLimit || (op.by_score && classes != 1)) {
+  if (classes != 1 && (op.by_score || op.most_per_image.lowest() < Dim::kLimit)) {
     triples = gather(triples, best_rows(op, column(0), look_up(w[1], triples, {}), batch), 0);
   }
   const Value kept = !shares_boxes ? look_up(boxes, triples, {4})

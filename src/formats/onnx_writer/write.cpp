@@ -75,7 +75,7 @@ EncodedModel encode(const Graph& portable, int opset, const OnnxOptions& options
       GraphWriter(module, graph).write(inputs, inputs.size(), outputs, needed, SizeNames(graph, options.outputs))};
   const auto name = options.metadata.find("graph_name");
   model.graph.text(2, name != options.metadata.end() && !name->second.empty() ? name->second : "main");
-  std::map<std::string, Tensor> by_name;  // The file must not depend on where tensors lie in memory.
+  std::map<std::string, Tensor> by_name = options.defaults;  // The file must not depend on where tensors lie in memory.
   for (const auto& [key, weights] : module.weights) by_name.insert(weights);
   for (const auto& [name, tensor] : by_name) {
     if (needed.contains(name))
@@ -93,7 +93,8 @@ EncodedModel encode_in_an_opset(const Graph& graph, const OnnxOptions& options) 
       EncodedModel model = encode(graph, opset, options);
       if (options.opset == 0 || opset == options.opset) return model;
     } catch (const Error& error) {
-      expect(opset < kNewestWrittenOpset, "cannot write this model as ONNX: {}", error.what());
+      expect(opset < kNewestWrittenOpset,
+             "cannot write this model as ONNX: {}; --from and --output can leave that part out", error.what());
       if (complaint.empty()) complaint = error.what();
       continue;
     }

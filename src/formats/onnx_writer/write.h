@@ -17,6 +17,8 @@ struct OnnxOptions {
   std::map<std::string, std::string> metadata = {};
   /// What the user's file says of the first outputs, for the names of their open sizes.
   std::vector<OutputSpec> outputs = {};
+  /// Values for inputs that a caller may then leave out, by name.
+  std::map<std::string, Tensor> defaults = {};
   /// In a model of more bytes than this, which protobuf could not read, the weights go into the file `path.data`.
   size_t most_bytes = INT32_MAX;
 };
