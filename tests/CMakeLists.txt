@@ -39,6 +39,8 @@ endforeach()
 
 ferrule_test(runtime ferrule_runtime)
 
+ferrule_test(formats/onnx_writer ferrule_runtime)
+
 ferrule_test(verify ferrule_verify)
 
 add_test(NAME library COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/library/install_test.sh ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR}
