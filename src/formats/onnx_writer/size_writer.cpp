@@ -114,6 +114,8 @@ std::string SizeWriter::compute(const Dim& size) {
   if (kind == Kind::min) return minimum(x, y);
   if (kind == Kind::broadcast) return add("Where", {add("Equal", {x, constant({1})}), y, x});
   if (kind != Kind::floor_div) return add(kind == Kind::add ? "Add" : "Mul", {x, y});
+  // ONNX Runtime turns 1 / y · z into z / y, even for integers.
+  if (a == 1 && b.lowest() >= 0) return add("Div", {constant({2}), add("Add", {y, y})});
   return add("Div", {a.lowest() >= 0 && b.lowest() >= 0 ? x : add("Sub", {x, add("Mod", {x, y})}), y});
 }
 

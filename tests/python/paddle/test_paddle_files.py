@@ -5,6 +5,7 @@ import pickle
 import struct
 
 import numpy as np
+import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -229,3 +230,10 @@ def test_a_damaged_file_runs_or_is_refused(data, files):
         assert len(ferrule.load(bytes(damaged), weights=files[1], threads=1).run(FEEDS)) > 0
     except ferrule.Error as error:
         assert str(error)
+
+
+def test_a_converted_roll_along_an_open_axis(tmp_path):
+    content = program([op("roll", {"X": "x"}, {"Out": "out"}, shifts=[1], axis=[0])], FEEDS)
+    ferrule.convert(content, tmp_path / "roll.onnx", shapes={"x": [-1]})
+    session = onnxruntime.InferenceSession(tmp_path / "roll.onnx")
+    assert session.run(None, {"x": np.float32([1, 2, 3])})[0].tolist() == [3, 1, 2]
