@@ -245,11 +245,13 @@ class OpenCv(Engine):
             (weights,) = case.path.parent.glob("*.caffemodel")
         net = self.library.dnn.readNetFromCaffe(str(case.path), str(weights))
         layers = net.getUnconnectedOutLayersNames()
+        # OpenCV pads a list of detections with rows of zeros, which Caffe does not.
+        padded = [net.getLayer(net.getLayerId(name)).type == "DetectionOutput" for name in layers]
 
         def run(feeds: Feeds) -> list[Array]:
             for name, array in feeds.items():
                 net.setInput(array, name)
-            return list(net.forward(layers))
+            return [y[y.any(axis=-1)] if pad else y for y, pad in zip(net.forward(layers), padded, strict=True)]
 
         return run
 

@@ -40,9 +40,8 @@ OPEN_INPUTS: dict[str, dict[str, Shape | Array]] = {
     "tensorflow/fsrcnn_small_x3": {"IteratorGetNext": (1, 224, 224, 1)},
     "tensorflow/fsrcnn_x2": {"IteratorGetNext": (1, 224, 224, 1)},
     "tensorflow/mnist_softmax": {"Placeholder": (1, 784)},
-    "tensorflow/opencv_face_detector_uint8": {"data": (1, 300, 300, 3)},
 }
-# The float models of other formats that their own runtimes open, and that take an array.
+# The float models of other formats that their own runtimes run as they are, and that take an array.
 OTHER_FORMATS = [
     "tflite/mediapipe_*/*.tflite",
     "tflite/*/*_float.tflite",
@@ -58,7 +57,6 @@ OTHER_FORMATS = [
     "tensorflow/espcn_*/*.pb",
     "tensorflow/mnist_*/*.pb",
     "tensorflow/mobilenet_*/*.pb",
-    "tensorflow/opencv_*/*.pb",
 ]
 
 
