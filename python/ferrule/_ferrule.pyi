@@ -95,7 +95,8 @@ def convert(
 ) -> int:
     """Writes a model out as simplified, standard ONNX, and returns the opset.
 
-    With no `opset` that is 17, or the lowest later one that the model needs. The other arguments are those of `load`.
+    With no `opset` that is 17, or the lowest later one that the model needs; a newer ONNX file keeps its own. The other
+    arguments are those of `load`.
     """
 
 def quantize(

@@ -3,6 +3,7 @@
 #include "formats/onnx_writer/graph_writer.h"
 #include "formats/onnx_writer/node_writer.h"
 #include "ir/rewriter.h"
+#include "ops/movement.h"
 #include "rewrite/layout.h"
 #include "rewrite/rules.h"
 
@@ -50,11 +51,30 @@ Values take_over(Builder& b, Node& node, const Values& replacements) {
   return b.add_node(OnnxNode{.results = types_of(node.outputs()), .symbols = symbols}, replacements);
 }
 
+int count_transposes(const Graph& graph) {
+  int count = 0;
+  all_nodes(graph, [&](const Node& node) {
+    if (node.op.as<Transpose>() != nullptr && !node.is_constant) ++count;
+    return true;
+  });
+  return count;
+}
+
+/// Moving transposes can multiply them, as along the residual stream of a transformer. Then they stay where they are.
+Graph with_channels_first(const Graph& graph) {
+  Graph moved = with_layout(graph, false);
+  Graph unmoved = rewrite(graph, [](Builder& b, Node& node) {
+    const Value turned = in_layout(b, node, false);
+    return turned ? Values{turned} : Values();
+  });
+  return std::move(count_transposes(moved) <= count_transposes(unmoved) ? moved : unmoved);
+}
+
 }  // namespace
 
 Graph prepare(const Graph& graph) {
   const Graph spelled = rewrite(rewrite(simplify(graph), spell_quantized), write_block_moves);
-  return write_open_ranks(rewrite(simplify(with_layout(spelled, false)), move_integers));
+  return write_open_ranks(rewrite(simplify(with_channels_first(spelled)), move_integers));
 }
 
 Graph translate(const Graph& graph, int opset) {

@@ -85,10 +85,17 @@ EncodedModel encode(const Graph& portable, int opset, const OnnxOptions& options
   return model;
 }
 
+/// A newer ONNX file keeps its opset, so that none of its operators has to be spelled out.
+int default_opset(const OnnxOptions& options) {
+  const auto own = options.metadata.find("opset");
+  const int64_t opset = own != options.metadata.end() ? std::atoll(own->second.c_str()) : 0;
+  return static_cast<int>(std::clamp<int64_t>(opset, kDefaultWrittenOpset, kNewestWrittenOpset));
+}
+
 /// Tries one opset after another, which is how the lowest that serves is found.
 EncodedModel encode_in_an_opset(const Graph& graph, const OnnxOptions& options) {
   std::string complaint;
-  for (int opset = options.opset != 0 ? options.opset : kDefaultWrittenOpset;; ++opset) {
+  for (int opset = options.opset != 0 ? options.opset : default_opset(options);; ++opset) {
     try {
       EncodedModel model = encode(graph, opset, options);
       if (options.opset == 0 || opset == options.opset) return model;

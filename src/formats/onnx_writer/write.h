@@ -12,7 +12,7 @@ constexpr int kDefaultWrittenOpset = 17;
 constexpr int kNewestWrittenOpset = 29;
 
 struct OnnxOptions {
-  /// With 0, the default, or else the lowest later one that can express the graph.
+  /// With 0: the default or a later "opset" in the metadata, or else the lowest after that which can express the graph.
   int opset = 0;
   std::map<std::string, std::string> metadata = {};
   /// What the user's file says of the first outputs, for the names of their open sizes.

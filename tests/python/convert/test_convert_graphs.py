@@ -74,6 +74,11 @@ def sizes_of(value):
             "Tanh",
         ),
         (
+            "(float[1,3,N] x) => (float[1,N,3] y) <int64 one = {1}>"
+            " { t = Transpose<perm=[0,2,1]>(x) a = CumSum(t, one) b = Add(t, a) c = CumSum(b, one) y = Add(b, c) }",
+            "Transpose CumSum Add CumSum Add",
+        ),
+        (
             "(float[N,H,6] x) => (float[N,H,2,3] y) <int64[2] t = {2,3}>"
             " { s = Shape<end=2>(x) c = Concat<axis=0>(s, t) y = Reshape(x, c) }",
             "Reshape",
@@ -143,7 +148,8 @@ SCATTER = """(float[2] x) => (float[2] y) <int64[1,1] i = {0}, float[1] u = {1}>
 def test_the_lowest_opset_is_named_or_taken(tmp_path):
     with pytest.raises(ferrule.Error, match=r'node "top".* in opset 13; the lowest opset that can .* is 18$'):
         convert(parse(SCATTER), tmp_path, 13)
-    assert check(SCATTER, tmp_path).opset_import[0].version == 18
+    assert check(SCATTER, tmp_path).opset_import[0].version == 21
+    assert convert(parse(SCATTER, 16), tmp_path).opset_import[0].version == 18
 
 
 @pytest.mark.parametrize("opset", range(11, onnx.defs.onnx_opset_version() + 1))
@@ -178,7 +184,7 @@ def test_the_command(tmp_path, command):
     onnx.save(parse(SCATTER), tmp_path / "in.onnx")
 
     result = command("convert", "in.onnx", "-o", "out.onnx", "--json", cwd=tmp_path)
-    assert json.loads(result.stdout) == {"out": "out.onnx", "opset": 18}
+    assert json.loads(result.stdout) == {"out": "out.onnx", "opset": 21}
     onnx.checker.check_model(tmp_path / "out.onnx", full_check=True)
     assert (
         "lowest opset" in command("convert", "in.onnx", "-o", "old.onnx", "--opset", 12, status=1, cwd=tmp_path).stderr
