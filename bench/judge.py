@@ -1,7 +1,6 @@
 """Says how far an answer is from the right one."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -19,37 +18,9 @@ def relative_error(answer: Sequence[Array], expected: Sequence[Array]) -> float:
     return np.inf if np.isnan(errors).any() else max(errors)
 
 
-def with_exact_sigmoids(path: Path) -> bytes:
-    """Returns an ONNX model with each Sigmoid spelled as 1 / (1 + exp(-x)).
+def reference_answer(case: Case) -> list[Array]:
+    """Returns the answer of the reference back end, which sums in float64."""
+    import ferrule
 
-    ONNX Runtime's own is off by about 1e-7, which is much of a detector's scores where it sees nothing.
-    """
-    import onnx
-
-    model = onnx.load(path)
-    nodes = [
-        onnx.helper.make_node("Constant", [], ["sigmoid/one"], value=onnx.numpy_helper.from_array(np.ones((), "f")))
-    ]
-    for node in model.graph.node:
-        if node.op_type != "Sigmoid":
-            nodes.append(node)
-            continue
-        (x,), (y,) = node.input, node.output
-        nodes += [
-            onnx.helper.make_node("Neg", [x], [f"{y}/negated"]),
-            onnx.helper.make_node("Exp", [f"{y}/negated"], [f"{y}/odds"]),
-            onnx.helper.make_node("Add", [f"{y}/odds", "sigmoid/one"], [f"{y}/sum"]),
-            onnx.helper.make_node("Reciprocal", [f"{y}/sum"], [y]),
-        ]
-    model.graph.ClearField("node")
-    model.graph.node.extend(nodes)
-    return bytes(model.SerializeToString())
-
-
-def second_opinion(case: Case) -> list[Array]:
-    """Returns ONNX Runtime's answer with exact sigmoids."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    return list(onnxruntime.InferenceSession(with_exact_sigmoids(case.path), options).run(case.outputs, case.feeds))
+    shapes = {name: array.shape for name, array in case.feeds.items()}
+    return list(ferrule.load(case.path, backend="reference", shapes=shapes).run(case.feeds).values())

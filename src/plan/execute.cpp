@@ -48,7 +48,7 @@ class Execution final : public ThreadPool::Job {
       if (call.step > group.first) addresses[step.task->streamed_input] = strips[stage - 1];
       if (call.step < group.last) {
         std::byte* strip = own + plan_.buffers[step.operands.back().buffer].offset;
-        const int64_t row = step.views.back().columns() * static_cast<int64_t>(size_of(step.views.back().dtype));
+        const int64_t row = step.row_bytes;
         if (call.dropped > 0) std::memmove(strip, strip + call.dropped * row, call.kept * row);
         addresses.back() = strips[stage] = strip - call.first_held * row;
       }
@@ -74,8 +74,7 @@ class Execution final : public ThreadPool::Job {
       StepTime time{std::string(step.task->name), step.node->sources, start, seconds * busy_[i - group.first] / total};
       if (group.last > group.first) time.kernel += " (strips)";
       if (!step.moves_only) time.work = static_cast<double>(context_.sizes(step.node->op->work(*step.node)));
-      time.bytes = static_cast<double>(step.task->weight_bytes);
-      for (const View& view : step.views) time.bytes += static_cast<double>(view.bytes());
+      time.bytes = static_cast<double>(step.task->weight_bytes) + static_cast<double>(step.bytes);
       start += time.seconds;
       context_.profile->push_back(std::move(time));
     }

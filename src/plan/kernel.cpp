@@ -4,7 +4,7 @@
 
 namespace ferrule::plan {
 
-bool View::is_dense() const { return Layout{0, shape, strides}.is_dense(); }
+bool View::is_dense() const { return are_dense(shape, strides); }
 
 std::optional<int64_t> View::pitch() const {
   if (columns() > 1 && strides.back() != 1) return std::nullopt;

@@ -20,7 +20,7 @@ Layout Layout::coalesced() const {
   return merged;
 }
 
-bool Layout::is_dense() const {
+bool are_dense(const Sizes& sizes, const Sizes& strides) {
   int64_t expected = 1;
   for (size_t axis = sizes.size(); axis-- > 0; expected *= sizes[axis]) {
     if (sizes[axis] != 1 && strides[axis] != expected) return false;

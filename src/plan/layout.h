@@ -6,6 +6,9 @@
 
 namespace ferrule::plan {
 
+/// Whether the strides are those of a row-major array, along every axis that has more than one element.
+bool are_dense(const Sizes& sizes, const Sizes& strides);
+
 /// Where a tensor's elements lie in a buffer: taken in row-major order, they are at offset + index · strides, for each
 /// index of `sizes`. The sizes need not be the tensor's shape, so a reshape never changes a layout.
 struct Layout {
@@ -17,7 +20,7 @@ struct Layout {
 
   /// The same places with as few axes as can be.
   Layout coalesced() const;
-  bool is_dense() const;
+  bool is_dense() const { return are_dense(sizes, strides); }
   bool operator==(const Layout&) const = default;
 };
 

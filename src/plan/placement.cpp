@@ -1,5 +1,8 @@
 // Decides where each value lies. A copy usually vanishes here: into the strides that its consumers read with, or into
 // those that its producers write with.
+#include <numeric>
+#include <unordered_map>
+
 #include "ops/copy.h"
 #include "plan/layout.h"
 #include "plan/plan.h"
@@ -18,11 +21,11 @@ struct Place {
 class Placer {
  public:
   Placer(Plan& plan, const Graph& graph, const Analysis& analysis, const Target& target, Bindings& sizes)
-      : plan_(plan), analysis_(analysis), target_(target), sizes_(sizes), values_(graph) {}
+      : plan_(plan), analysis_(analysis), target_(target), sizes_(sizes), values_(graph), shapes_(analysis.shapes.size()) {}
 
   /// Called for each node from last to first: tells its inputs where it would like them written.
   void announce(Node& node) {
-    for (const Value output : node.outputs()) {
+    for (Value output = {&node}; output.index < std::ssize(node.results); ++output.index) {
       if (const std::optional<size_t> slot = analysis_.slots[output]) {
         plan_.products.push_back({*slot, output.dtype(), shape(output)});
         values_[output].wish = values_[output].home = new_place(output, slot);
@@ -66,15 +69,14 @@ class Placer {
 
  private:
   struct State {
-    std::optional<Sizes> shape;
     std::optional<Place> home;  ///< Where it must end up.
     std::optional<Place> wish;  ///< Where its producer should write it, if that can.
     std::optional<Place> place;
   };
 
   const Sizes& shape(Value value) {
-    std::optional<Sizes>& known = values_[value].shape;
-    return known ? *known : known.emplace(sizes_(value.shape()));
+    const size_t index = analysis_.shape_index[value];
+    return shapes_[index] ? *shapes_[index] : shapes_[index].emplace(sizes_(analysis_.shapes[index]));
   }
   int64_t count(Value value) { return product(shape(value)); }
 
@@ -102,6 +104,8 @@ class Placer {
 
   static void add_operand(Step& step, const Place& place, View view) {
     step.operands.push_back({place.buffer, place.layout.offset * static_cast<int64_t>(size_of(view.dtype))});
+    step.bytes += view.bytes();
+    step.row_bytes = view.columns() * static_cast<int64_t>(size_of(view.dtype));
     step.views.push_back(std::move(view));
   }
 
@@ -174,6 +178,8 @@ class Placer {
     const Kernel* kernel = has_empty ? nullptr : tuned;
 
     Step step{&node, nullptr, {}, {}, 0};
+    step.operands.reserve(node.inputs.size() + outputs.size());
+    step.views.reserve(step.operands.capacity());
     for (size_t i = 0; i < node.inputs.size() && has_work; ++i) {
       const Value input = node.inputs[i];
       if (tuned != nullptr && !tuned->reads(i)) continue;
@@ -200,13 +206,30 @@ class Placer {
   const Target& target_;
   Bindings& sizes_;
   ValueMap<State> values_;
+  std::vector<std::optional<Sizes>> shapes_;
   const Node* node_ = nullptr;
 };
 
 }  // namespace
 
+Analysis::Analysis(const Graph& graph) : slots(graph), kernels(graph.nodes.size()), shape_index(graph) {
+  const auto hash = [](const Shape& shape) {
+    return std::accumulate(shape.begin(), shape.end(), size_t{0},
+                           [](size_t sum, const Dim& dim) { return sum * 1000003 + dim.hash(); });
+  };
+  std::unordered_map<Shape, size_t, decltype(hash)> known;
+  for (const auto& node : graph.nodes) {
+    for (const Value value : node->outputs()) {
+      shape_index[value] = known.try_emplace(value.shape(), shapes.size()).first->second;
+      if (known.size() > shapes.size()) shapes.push_back(value.shape());
+    }
+  }
+}
+
 void place_steps(Plan& plan, const Graph& graph, const Segment& segment, const Analysis& analysis, const Target& target,
                  Bindings& sizes) {
+  plan.steps.reserve(segment.nodes.size());
+  plan.buffers.reserve(segment.nodes.size() + 2);
   Placer placer(plan, graph, analysis, target, sizes);
   const auto visit = [&](Node* node, void (Placer::*pass)(Node&)) {
     if (!node->results.empty()) with_context([&] { return node->describe(); }, [&] { (placer.*pass)(*node); });

@@ -17,11 +17,14 @@ struct Segment {
 
 /// What planning needs to know of a graph, whatever its shapes.
 struct Analysis {
-  explicit Analysis(const Graph& graph) : slots(graph), kernels(graph.nodes.size()) {}
+  explicit Analysis(const Graph& graph);
 
   /// For each value that is a tensor of its own, since it enters or leaves a segment: its place in a run's table.
   ValueMap<std::optional<size_t>> slots;
   std::vector<std::unique_ptr<Kernel>> kernels;  ///< By node.
+  /// Many values have the same shape, which a plan then works out once.
+  std::vector<Shape> shapes;
+  ValueMap<size_t> shape_index;
 };
 
 /// A block of memory: a tensor in a slot, or else a part of the arena.
@@ -41,9 +44,11 @@ struct Step {
   const Node* node;
   std::unique_ptr<Task> task;
   std::vector<Operand> operands;
-  std::vector<View> views;
-  size_t inputs;  ///< How many of the operands.
+  std::vector<View> views;  ///< Of the operands, until the plan is finished.
+  size_t inputs;            ///< How many of the operands.
   bool moves_only = false;
+  int64_t bytes = 0;      ///< Of all operands.
+  int64_t row_bytes = 0;  ///< Of the last.
 };
 
 /// One call of a task. In a group, each step but the last writes to a strip that holds its rows from `first_held` on.

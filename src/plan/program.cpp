@@ -122,6 +122,7 @@ class Program final : public Executable {
     auto& plans = space.plans[segment];
     auto found = std::ranges::find(plans, context.sizes.symbols(), &Workspace::Remembered::symbols);
     if (found == plans.end()) {
+      if (plans.size() == kPlansKept) plans.pop_back();  // First, so that the new plan gets memory that is in cache.
       Plan plan;
       for (const Node* node : segments_[segment].nodes) {
         if (Tensors none; node->results.empty()) Eval::run(*node, {}, none, context);  // The conditions on sizes.
@@ -129,7 +130,7 @@ class Program final : public Executable {
       place_steps(plan, *graph_, segments_[segment], analysis_, target_, context.sizes);
       group_steps(plan, target_);
       assign_memory(plan);
-      if (plans.size() == kPlansKept) plans.pop_back();
+      for (Step& step : plan.steps) step.views = std::vector<View>();  // Freeing them costs least while in cache.
       found = plans.insert(plans.end(), {context.sizes.symbols(), std::move(plan)});
     }
     std::rotate(plans.begin(), found, found + 1);

@@ -1,6 +1,7 @@
 // Groups steps so that a large value between two of them exists only as a strip of rows that stays in cache, and cuts
 // each group into parts for threads.
 #include <algorithm>
+#include <array>
 
 #include "plan/plan.h"
 
@@ -10,8 +11,6 @@ namespace {
 // Below these, waking the workers for a plan, or handing them a part, costs more than it saves.
 constexpr double kLeastThreadedCycles = 150'000;
 constexpr double kLeastPartCycles = 500;
-
-int64_t row_bytes(const View& view) { return view.bytes() / view.rows(); }
 
 /// Whether all that `producer` writes goes to `consumer` alone, which can take it row by row.
 bool feeds(const Step& producer, const Step& consumer, const Plan& plan, const std::vector<int>& uses) {
@@ -46,7 +45,8 @@ void split_step(Group& group, const Step& step, int64_t parts) {
 /// The calls that make some rows of a group's output, `strip` rows at a time. It grows the strips' buffers to suit.
 std::vector<Call> schedule_strips(Plan& plan, const Group& group, Range rows, int64_t strip) {
   std::vector<Call> calls;
-  std::vector<Range> held(group.last - group.first);
+  calls.reserve(ceil_div(rows.size(), strip) * (group.last - group.first + 1));
+  std::array<Range, kMostGroupedSteps> held;
   for (int64_t begin = rows.begin; begin < rows.end; begin += strip) {
     const auto strip_start = std::ssize(calls);
     Call call{group.last, {begin, std::min(begin + strip, rows.end)}, {0, plan.steps[group.last].task->columns}};
@@ -67,7 +67,7 @@ std::vector<Call> schedule_strips(Plan& plan, const Group& group, Range rows, in
       if (overlaps) std::tie(call.kept, call.dropped) = std::tuple(has.end - first, first - has.begin);
       has = {first, call.rows.end};
       int64_t& capacity = plan.buffers[step.operands.back().buffer].bytes;
-      capacity = std::max(capacity, has.size() * row_bytes(step.views.back()));
+      capacity = std::max(capacity, has.size() * step.row_bytes);
       calls.insert(calls.begin() + strip_start, call);
     }
   }
@@ -106,6 +106,7 @@ void group_steps(Plan& plan, const Target& target) {
   }
   plan.threads = total_cycles < kLeastThreadedCycles ? 1 : target.pool().threads();
 
+  plan.groups.reserve(plan.steps.size());
   for (size_t first = 0; first < plan.steps.size();) {
     Group group{first, first, {}};
     double cycles = plan.steps[first].task->cycles;

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 EXACT = 1e-4
@@ -60,3 +61,28 @@ def assert_close(actual, expected, bound=EXACT, name=""):
     np.testing.assert_array_equal(actual[~finite], expected[~finite], err_msg=name)
     error, norm = np.linalg.norm(actual[finite] - expected[finite]), np.linalg.norm(expected[finite])
     assert error <= bound * norm, f"{name}: an L2 error of {error:.3g} in {norm:.3g} is over the bound of {bound:g}"
+
+
+def with_exact_sigmoids(path):
+    """Returns an ONNX model with each Sigmoid spelled as 1 / (1 + exp(-x)).
+
+    ONNX Runtime's own is off by about 1e-7, which is much of a detector's scores where it sees nothing.
+    """
+    model = onnx.load(path)
+    nodes = [
+        onnx.helper.make_node("Constant", [], ["sigmoid/one"], value=onnx.numpy_helper.from_array(np.ones((), "f")))
+    ]
+    for node in model.graph.node:
+        if node.op_type != "Sigmoid":
+            nodes.append(node)
+            continue
+        (x,), (y,) = node.input, node.output
+        nodes += [
+            onnx.helper.make_node("Neg", [x], [f"{y}/negated"]),
+            onnx.helper.make_node("Exp", [f"{y}/negated"], [f"{y}/odds"]),
+            onnx.helper.make_node("Add", [f"{y}/odds", "sigmoid/one"], [f"{y}/sum"]),
+            onnx.helper.make_node("Reciprocal", [f"{y}/sum"], [y]),
+        ]
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    return model.SerializeToString()

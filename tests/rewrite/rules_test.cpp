@@ -70,6 +70,16 @@ TEST(Rules, EachFiresAndKeepsTheResult) {
       {"find-gelu", [](Value x) { return x * (erf(x / std::sqrt(2)) + 1) * 0.5; }},
       {"find-erfc-gelu", [](Value x) { return 0.5 * x * (1 - erf(-x * std::sqrt(0.5))); }},
       {"find-tanh-gelu", [](Value x) { return 0.5 * x * (1 + tanh(0.7978845608 * (x + 0.044715 * power(x, 3)))); }},
+      {"find-softmax",
+       [](Value x) {
+         const Value terms = exp(x - reduce(Reduce::Kind::max, x, {1}));
+         return terms / sum(terms, {1});
+       }},
+      {"find-log-softmax",
+       [](Value x) {
+         const Value shifted = x - reduce(Reduce::Kind::max, x, {-1});
+         return shifted - log(sum(exp(shifted), {-1}));
+       }},
       {"find-layer-norm", [](Value x) { return normalized(x, -1); }},
       {"find-rms-norm", [](Value x) { return x * (1 / sqrt(mean(x * x, {-1}) + 1e-6)); }},
       {"scale-layer-norm", [](Value x) { return (normalized(x, -1) + 1) * weights_for(x, {6}); }},

@@ -14,6 +14,8 @@ WindowTask::WindowTask(const Window& window, std::span<const View> operands, Bin
       picture_bytes_(operands[0].strides[0] * static_cast<int64_t>(size_of(operands[0].dtype))) {
   const View& in = operands[0];
   const View& out = operands.back();
+  axes_.reserve(window.rank() + 1);
+  in_strides_.reserve(window.rank() + 2);
   if (as_plane && window.rank() == 1) axes_.emplace_back();
   for (int i = 0; i < window.rank(); ++i) {
     const simd::Axis axis{in.shape[i + 1],   out.shape[i + 1],    window.kernel[i],

@@ -4,12 +4,11 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from conftest import assert_close
+from conftest import assert_close, with_exact_sigmoids
 from onnx_text import BACKENDS, assert_same_results, floats, session
 from PIL import Image
 
 import ferrule
-from bench.judge import with_exact_sigmoids
 
 # Each model, the range of its pixels, and the batches, heights and widths to give it.
 IMAGE_MODELS = {

@@ -3,11 +3,10 @@
 import numpy as np
 import onnxruntime
 import pytest
-from conftest import assert_close
+from conftest import assert_close, with_exact_sigmoids
 from PIL import Image
 
 import ferrule
-from bench.judge import with_exact_sigmoids
 
 # The shapes to run each model at. A picture's pixels lie between 0 and the last number.
 PICTURE_MODELS = {
