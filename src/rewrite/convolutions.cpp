@@ -1,4 +1,5 @@
 #include "ops/conv.h"
+#include "ops/conv_transpose.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
@@ -10,15 +11,26 @@ namespace {
 
 Value bias_of(Value convolution) { return convolution.node->inputs.size() > 2 ? convolution.operand(2) : Value(); }
 
-/// A per-channel constant for a convolution's result, as a vector.
+/// A per-channel constant for the result of a convolution, transposed or not, as a vector.
 Value channel_vector(Value constant, Value convolution) {
   if (!are_plain_weights(convolution.operand(1))) return {};
-  return as_vector_along(constant, convolution, convolution.as<Conv>()->window.channel_axis());
+  const Window& window =
+      convolution.as<Conv>() ? convolution.as<Conv>()->window : convolution.as<ConvTranspose>()->window;
+  return as_vector_along(constant, convolution, window.channel_axis());
+}
+
+Value scaled_weights(Value convolution, Value scale) {
+  const Value weights = convolution.operand(1);
+  const auto* transposed = convolution.as<ConvTranspose>();
+  if (transposed == nullptr) return weights * along(scale, weights, 0);
+  const Shape grouped = {transposed->groups, floor_div(weights.dim(0), transposed->groups), weights.dim(1),
+                         product(transposed->window.kernel)};
+  return reshape(reshape(weights, grouped) * reshape(scale, {grouped[0], 1, grouped[2], 1}), weights.shape());
 }
 
 Value with_parameters(Value convolution, Value weights, Value bias) {
-  const Conv& op = *convolution.as<Conv>();
-  return conv(convolution.operand(0), weights, bias, op.window, op.groups);
+  const Value x = convolution.operand(0);
+  return x.builder().add(convolution.node->op, bias ? Values{x, weights, bias} : Values{x, weights});
 }
 
 Value absorb_padding(Value convolution, Value padded) {
@@ -52,7 +64,7 @@ Value global_pool_as_reduction(Value pooled) {
 Rules convolution_rules() {
   using namespace patterns;
   const Pattern weights = any_constant();
-  const Pattern convolution = made_by<Conv>({Pattern(), weights});
+  const Pattern convolution = made_by<Conv>({Pattern(), weights}) | made_by<ConvTranspose>({Pattern(), weights});
   const Pattern c = any_constant();
   const Pattern padded = made_by<Pad>({Pattern(), 0});
   const Pattern of_padded = made_by<Conv>({padded});
@@ -65,7 +77,7 @@ Rules convolution_rules() {
          const Value scale = channel_vector(m[c], m[convolution]);
          if (!scale) return scale;
          const Value bias = bias_of(m[convolution]);
-         return with_parameters(m[convolution], m[weights] * along(scale, m[weights], 0), bias ? bias * scale : bias);
+         return with_parameters(m[convolution], scaled_weights(m[convolution], scale), bias ? bias * scale : bias);
        }},
       {"offset-into-conv", convolution + c,
        [=](const Match& m) {

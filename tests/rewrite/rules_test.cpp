@@ -86,6 +86,8 @@ TEST(Rules, EachFiresAndKeepsTheResult) {
       {"offset-layer-norm", [](Value x) { return normalized(x, -1) + weights_for(x, {1, 6}); }},
       {"pad-into-conv", [](Value x) { return convolve(pad(x, {0, 0, 1, 0}, {0, 0, 2, 1}), 3, 3); }},
       {"scale-into-conv", [](Value x) { return convolve(x, 6, 3) * weights_for(x, {6, 1, 1}); }},
+      {"scale-into-conv", [](Value x) { return upsample(x, 3, 2) * weights_for(x, {6, 1, 1}); }},
+      {"offset-into-conv", [](Value x) { return upsample(x, 3, 2) + weights_for(x, {6, 1, 1}); }},
       {"offset-into-conv", [](Value x) { return weights_for(x, {1, 6, 1, 1}) + convolve(x, 6, 3); }},
       {"global-pool-to-reduce", [](Value x) { return pool(x, {Pool::Kind::mean, Window::of({6, 6})}); }},
       {"find-attention", [](Value x) { return attend(x, -1); }},

@@ -6,6 +6,7 @@
 #include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/conv.h"
+#include "ops/conv_transpose.h"
 #include "ops/gather.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -104,6 +105,12 @@ void add_rows(Cases& cases) {
 }
 
 void add_products(Cases& cases) {
+  for (const int64_t kernel : {2, 4}) {
+    cases.add("transposed convolutions", {uniform({2, 6, 5, 7})}, [kernel](const Values& in) {
+      const Value y = relu(upsample(in[0], 9, 2, kernel) * weights_for(in[0], {18, 1, 1}) + 0.25);
+      return sigmoid(upsample(y, 1, 1, kernel)) + upsample(y, 3);
+    });
+  }
   for (const Sizes& mkn : {Sizes{1, 1, 1},
                            {1, 300, 70},
                            {2, 33, 16},
@@ -401,6 +408,12 @@ Value convolve(Value x, int64_t outputs, int64_t kernel, int64_t stride, int64_t
   const Window window{{kernel, kernel}, {stride, stride}, {1, 1}, Shape(2, kernel / 2), Shape(2, kernel / 2)};
   return conv(x, weights_for(x, {outputs, x.dim(1).value() / groups, kernel, kernel}), weights_for(x, {outputs}),
               window, groups);
+}
+
+Value upsample(Value x, int64_t outputs, int64_t groups, int64_t kernel) {
+  const Window window{{kernel, kernel}, {2, 2}, {1, 1}, Shape(2, kernel / 2 - 1), Shape(2, kernel / 2 - 1)};
+  return conv_transpose(x, weights_for(x, {x.dim(1).value(), outputs, kernel, kernel}),
+                        weights_for(x, {outputs * groups}), window, groups);
 }
 
 const std::vector<Case>& all_cases() {

@@ -21,4 +21,7 @@ Value weights_for(Value x, const Sizes& shape);
 /// A square convolution with a bias over [batch, channels, height, width], padded by half its kernel.
 Value convolve(Value x, int64_t outputs, int64_t kernel, int64_t stride = 1, int64_t groups = 1);
 
+/// A transposed convolution that doubles the height and width, with a bias and this many outputs in each group.
+Value upsample(Value x, int64_t outputs, int64_t groups = 1, int64_t kernel = 2);
+
 }  // namespace ferrule::testing

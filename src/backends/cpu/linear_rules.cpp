@@ -112,6 +112,26 @@ bool prefers_other(Value linear, Value other) {
          other.node->inputs.size() == 3 && op->method != Linear::Method::depthwise;
 }
 
+Value with_activation(Extension e, const Op& activation) {
+  const auto* clamp = activation.as<Activation>();
+  if (clamp != nullptr && clamp->kind == Activation::Kind::clamp) {
+    std::tie(e.op.low, e.op.high) = std::tuple(clamp->alpha, clamp->beta);
+  } else {
+    e.op.activation = activation;
+  }
+  return e.build();
+}
+
+/// Applies an activation where a layer's sums are made, and then moves them as `moved` did, if nothing else reads them.
+Value activate_before_moving(const Op& activation, Value moved) {
+  const auto* layer = moved.as<Linear>();
+  if (result_of(moved).readers > 1) return {};
+  if (layer != nullptr) return layer->ends_in_sums() ? with_activation({moved, moved}, activation) : Value();
+  if (!moved.as<Reshape>() && !moved.as<Transpose>()) return {};
+  const Value inner = activate_before_moving(activation, moved.operand(0));
+  return inner ? moved.builder().add(moved.node->op, {inner}) : inner;
+}
+
 }  // namespace
 
 std::optional<Product> as_product(Value result, Value input, bool may_use_winograd) {
@@ -142,12 +162,12 @@ Rules linear_rules(Precision precision) {
   const Pattern sums = linear | made_by<Reshape>({linear});
   const Pattern c = any_constant();
   const Pattern residual;
-  const Pattern activated(
-      [](Value value) {
-        return value.dtype() == DType::f32 && (value.as<Unary>() || value.as<Activation>()) &&
-               operation_of(value.node->op);
-      },
-      {sums});
+  const auto is_activation = [](Value value) {
+    return value.dtype() == DType::f32 && (value.as<Unary>() || value.as<Activation>()) && operation_of(value.node->op);
+  };
+  const Pattern activated(is_activation, {sums});
+  const Pattern shuffled = made_by<Reshape>({made_by<Transpose>({})});
+  const Pattern activated_late(is_activation, {shuffled});
 
   return {
       {"conv-to-linear", convolution, [=](const Match& m) { return to_linear(m[convolution], precision); }},
@@ -177,17 +197,10 @@ Rules linear_rules(Precision precision) {
          e.in.push_back(reshape(m[residual], m[linear].shape()));
          return e.build();
        }},
+      {"activation-before-shuffle", activated_late,
+       [=](const Match& m) { return activate_before_moving(m[activated_late].node->op, m[shuffled]); }},
       {"activation-into-linear", activated,
-       [=](const Match& m) {
-         Extension e(m[linear], m[sums]);
-         const auto* clamp = m[activated].as<Activation>();
-         if (clamp != nullptr && clamp->kind == Activation::Kind::clamp) {
-           std::tie(e.op.low, e.op.high) = std::tuple(clamp->alpha, clamp->beta);
-         } else {
-           e.op.activation = m[activated].node->op;
-         }
-         return e.build();
-       }},
+       [=](const Match& m) { return with_activation({m[linear], m[sums]}, m[activated].node->op); }},
   };
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/fused.h"
@@ -6,6 +7,7 @@
 #include "ir/rewriter.h"
 #include "ops/attention.h"
 #include "ops/conv.h"
+#include "ops/conv_transpose.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
@@ -51,6 +53,18 @@ Values prepare(Builder& b, Node& node) {
   return node.op->is_primitive || stays_whole(node) ? Values() : node.op->lower(b, inputs);
 }
 
+/// Lowers all that has no kernel, except what is to be kept for now.
+Graph prepared(const Graph& graph, bool (*is_kept)(const Node&)) {
+  const auto step = [&](Builder& b, Node& node) { return is_kept(node) ? Values() : prepare(b, node); };
+  const auto is_ready = [&](const Node& node) { return node.op->is_primitive || stays_whole(node) || is_kept(node); };
+  Graph result = rewrite(graph, step);
+  while (!all_nodes(result, is_ready)) result = rewrite(result, step);  // A lowering may use other composites.
+  return result;
+}
+
+/// A transposed convolution takes in its scale and bias, and gets its layout, while it is whole.
+bool is_lowered_late(const Node& node) { return node.op.as<ConvTranspose>() && node.type().dtype == DType::f32; }
+
 }  // namespace
 
 Graph optimize(const Graph& graph, Precision precision) {
@@ -67,12 +81,10 @@ Graph optimize(const Graph& graph, Precision precision) {
   std::optional<Graph> matched;
   if (!has_floats_only) matched = apply_rules(graph, quantization_rules());
   if (has_halves) matched = apply_rules(matched ? *matched : graph, before_casts);
-  Graph result = rewrite(matched ? *matched : graph, prepare);
-  // A lowering may use other composites.
-  while (!all_nodes(result, [](const Node& node) { return node.op->is_primitive || stays_whole(node); }))
-    result = rewrite(result, prepare);
+  Graph result = prepared(matched ? *matched : graph, is_lowered_late);
   result = apply_rules(result, before_layout);
   result = with_layout(result, true);
+  if (!all_nodes(result, std::not_fn(is_lowered_late))) result = prepared(result, [](const Node&) { return false; });
   result = apply_rules(result, after_layout);
   return rewrite(result, [](Builder& b, Node& node) {
     if (node.is_constant) return Values();
