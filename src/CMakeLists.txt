@@ -38,6 +38,11 @@ target_compile_definitions(ferrule_backends_cpu_simd PRIVATE
   "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(ferrule_backends_cpu_simd PRIVATE -mssse3)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # Highway marks its NEON code so, and GCC inlines it only into code that is marked alike. No such instruction is used.
+  target_compile_options(ferrule_backends_cpu_simd PRIVATE -march=armv8-a+crypto
+    # GCC's early scheduling loads all of a tile's rows at once, which pushes its sums out of the registers.
+    $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 
 ferrule_part(backends/cpu FAST USES ferrule_backends_cpu_simd ferrule_rewrite dependency::xxhash)

@@ -1,5 +1,11 @@
-find_package(GTest REQUIRED)
-find_package(rapidcheck REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  # For scripts/test-arm.sh: the installed libraries are the host's, and the back end's tests need no RapidCheck.
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
+  add_library(rapidcheck INTERFACE)
+else()
+  find_package(GTest REQUIRED)
+  find_package(rapidcheck REQUIRED)
+endif()
 
 add_compile_options(-O0 -Wall -Wextra -Wno-missing-field-initializers)
 

@@ -9,6 +9,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 #include "core/check.h"
@@ -39,6 +41,9 @@ Processor detect_processor() {
   size_t best = std::ranges::find(ladder, cap, &Processor::name) - ladder.begin();
   expect(best < ladder.size(), R"(FERRULE_ISA is "{}"; expected baseline, avx2, avx2-vnni, avx512 or avx512-vnni)",
          cap);
+#if defined(__aarch64__) && defined(__linux__)
+  if (best > 0 && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) return {"neon-dot", baseline, false, cache, true};
+#endif
   while (!usable[best]) --best;
   return ladder[best];
 }

@@ -52,6 +52,38 @@ struct Int8Vnni {
     return sum;
   }
 };
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128
+/// Arm's dot product takes two signed operands, so 128 comes off each byte of A, and the sums start with what that
+/// loses. It is assembly so that the rest of the file still runs on processors without it.
+struct Int8Dot {
+  static constexpr Arithmetic kKind = Arithmetic::int8;
+  static HWY_INLINE Vec add_product(Vec a, Vec b, Vec sum) {
+    const Vec centered = hn::Xor(a, as_lanes(splat_int(static_cast<int32_t>(0x80808080))));
+    asm(
+#ifndef __ARM_FEATURE_DOTPROD
+        ".arch armv8.2-a+dotprod\n\t"  // GNU's assembler does not take the extension alone.
+#endif
+        "sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(centered.raw), "w"(b.raw));
+    return sum;
+  }
+
+  /// Stores the first sums, which cancel what rows of zeros would give.
+  template <int kVectors>
+  static HWY_INLINE void start_sums(const Panel& p, float* out) {
+    Vec sums[kVectors];
+    for (Vec& sum : sums) sum = zero();
+    const float* b = p.b;
+    for (const Run& run : p.runs) {
+      for (int64_t k = 0; k < run.length; ++k, b += p.b_pitch) {
+        FERRULE_UNROLL
+        for (int v = 0; v < kVectors; ++v) sums[v] = add_product(zero(), load(b + v * kLanes), sums[v]);
+      }
+    }
+    for (int v = 0; v < kVectors; ++v) store(as_lanes(hn::Neg(as_ints(sums[v]))), out + v * kLanes);
+  }
+};
 #endif
 
 /// The same sums with no instruction for them. x86's own product of bytes would saturate, so they are widened first.
@@ -116,6 +148,13 @@ HWY_NOINLINE const std::byte* multiply_tiles(const Panel& p, int64_t row, int64_
   static constexpr float kNoBias[kPanel] = {};
   const float* bias = p.epilogue.bias != nullptr ? p.epilogue.bias : kNoBias;
   const int64_t b_pitch = p.b_pitch;
+  constexpr bool kHasStart = requires(float* out) { Math::template start_sums<kVectors>(p, out); };
+  [[maybe_unused]] float start[kPanel];
+  if constexpr (kHasStart) {
+    Math::template start_sums<kVectors>(p, start);
+    bias = start;
+  }
+  constexpr bool kStartsAtZero = Math::kKind != Arithmetic::float32 && !kHasStart;
   for (; tiles > 0; --tiles, row += kRows) {
     Vec sums[kRows][kVectors];
     const float* a[kRows];
@@ -126,7 +165,7 @@ HWY_NOINLINE const std::byte* multiply_tiles(const Panel& p, int64_t row, int64_
                                      : a[r - 1] + p.a_pitch;
       FERRULE_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        sums[r][v] = Math::kKind != Arithmetic::float32 ? zero() : r == 0 ? load(bias + v * kLanes) : sums[0][v];
+        sums[r][v] = kStartsAtZero ? zero() : r == 0 ? load(bias + v * kLanes) : sums[0][v];
       }
     }
 
@@ -195,6 +234,8 @@ const Tiles* tiles_for(Arithmetic arithmetic) {
     return processor().has_vnni ? kTiles<Int16<true>>.data() : kTiles<Int16<HWY_TARGET != HWY_AVX2>>.data();
   }
   if (arithmetic == Arithmetic::int8 && processor().has_vnni) return kTiles<Int8Vnni>.data();
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128
+  if (arithmetic == Arithmetic::int8 && processor().has_arm_dot) return kTiles<Int8Dot>.data();
 #endif
   return arithmetic == Arithmetic::int8 ? kTiles<Int8>.data() : kTiles<Float32>.data();
 }
