@@ -158,9 +158,17 @@ class AttentionTask final : public Task {
   int64_t scores_at_;
 };
 
+bool holds_integers(Value value) {
+  const auto* chain = value.as<Chain>();
+  const auto* conversion = chain != nullptr ? std::get_if<simd::Conversion>(&chain->links.back().operation) : nullptr;
+  return conversion != nullptr && is_integer(conversion->from);
+}
+
 }  // namespace
 
 std::unique_ptr<Kernel> product_kernel(const Node& node, simd::Arithmetic arithmetic) {
+  // A product of bytes that is made in floats must stay exact at any precision.
+  if (std::ranges::any_of(node.inputs, holds_integers)) arithmetic = simd::Arithmetic::float32;
   return node.op.as<MatMul>() ? plain_kernel<MatMul, MatMulTask>(node, arithmetic)
                               : plain_kernel<Attention, AttentionTask>(node, arithmetic);
 }
