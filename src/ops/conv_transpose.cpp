@@ -3,6 +3,7 @@
 #include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "ops/rearrange.h"
+#include "ops/waste.h"
 
 namespace ferrule {
 namespace {
@@ -68,6 +69,7 @@ Value ConvTranspose::lower(Builder& b, const Values& in) const {
   const Shape shape = infer(b, in).shape;
   Window plain = Window::of(window.kernel, window.channels_last);
   Shape skipped;
+  double phase_taps = 1;
   for (int i = 0; i < window.rank(); ++i) {
     const int64_t stride = window.strides[i];
     const int axis = window.spatial_axis(i);
@@ -76,11 +78,14 @@ Value ConvTranspose::lower(Builder& b, const Values& in) const {
     } else {
       plain.kernel[i] = ceil_div(window.extent(i), stride);
     }
+    phase_taps *= static_cast<double>(plain.kernel[i] * stride);
     const int64_t reach = plain.extent(i) - 1;
     plain.before[i] = max(reach - floor_div(window.before[i], stride), 0);
     plain.after[i] = max(ceil_div(window.before[i] + shape[axis], stride) - x.dim(axis), 0);
     skipped.push_back(window.before[i] - (reach - plain.before[i]) * stride);
   }
+  expect(!is_wasteful(phase_taps, static_cast<double>(product(window.kernel))),
+         "the strides and dilations are far larger than the kernel: {}", to_string(window));
   Value bias;
   if (in.size() > 2) {
     const Dim& outputs = in[1].dim(1);

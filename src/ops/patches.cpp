@@ -9,6 +9,7 @@
 #include "ops/sample.h"
 #include "ops/scatter.h"
 #include "ops/sort.h"
+#include "ops/waste.h"
 
 namespace ferrule {
 namespace {
@@ -57,15 +58,18 @@ Value unfold(Value x, const Window& window, double fill, const Shape& overhang) 
   Shape before(x.rank(), 0);
   Shape after = before;
   for (int i = 0; i < rank; ++i) {
-    before[first + i] = window.before[i];
-    after[first + i] = window.after[i] + (overhang.empty() ? 0 : overhang[i]);
+    // One element stands for all of a side's padding, however wide that is.
+    before[first + i] = min(window.before[i], 1);
+    after[first + i] = min(window.after[i] + (overhang.empty() ? 0 : overhang[i]), 1);
   }
   x = pad(x, before, after, scalar_like(x, fill));
   // Each spatial axis becomes a pair, in the order of the result: (kernel, places), or (places, kernel).
   for (int i = rank - 1; i >= 0; --i) {
     const Value taps = iota(b, window.kernel[i]) * b.size(window.dilations[i]);
-    const Value starts = iota(b, places[first + i]) * b.size(window.strides[i]);
-    x = gather(x, window.channels_last ? unsqueeze(starts, {1}) + taps : unsqueeze(taps, {1}) + starts, first + i);
+    const Value starts =
+        iota(b, places[first + i]) * b.size(window.strides[i]) - b.size(window.before[i] - before[first + i]);
+    const Value read = window.channels_last ? unsqueeze(starts, {1}) + taps : unsqueeze(taps, {1}) + starts;
+    x = gather(x, minimum(maximum(read, 0), b.size(x.dim(first + i) - 1)), first + i);
   }
   Axes order = axis_range(0, x.rank());
   for (int i = 0; i < 2 * rank; ++i) order[first + i] = first + i % rank * 2 + i / rank;
@@ -87,6 +91,8 @@ Value fold(Value columns, const Shape& sizes, const Window& window) {
 }
 
 Value max_pool_offsets(Value x, Value pooled, const Pool& op, bool column_major) {
+  x.builder().require_at_least(product(spatial_sizes(x.shape())) * kMostWaste + kHarmlessWaste,
+                               product(op.window.kernel), "the window is far larger than the input");
   const Value offsets = patch_offsets(x.builder(), spatial_sizes(x.shape()), op.window, op.overhang, column_major);
   const Value patches = unfold(x, op.window, 0, op.overhang);
   const Value wins = is_equal(patches, unsqueeze(pooled, {2})) | ~is_equal(patches, patches);

@@ -88,6 +88,9 @@ class Kernel {
   /// operands are counted.
   virtual bool reads(size_t /*input*/) const { return true; }
 
+  /// Whether the kernel is fit for the node at these sizes. If not, the reference code runs.
+  virtual bool suits(const Node& /*node*/, Bindings& /*sizes*/) const { return true; }
+
   /// Whether an operand may lie like this. Dense ones always may.
   virtual bool accepts(size_t /*operand*/, const View& /*view*/) const { return false; }
 

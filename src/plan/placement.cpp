@@ -175,7 +175,7 @@ class Placer {
     bool has_empty = false;
     for (const Value output : outputs) (count(output) > 0 ? has_work : has_empty) = true;
     for (const Value input : node.inputs) has_empty |= count(input) == 0;
-    const Kernel* kernel = has_empty ? nullptr : tuned;
+    const Kernel* kernel = !has_empty && tuned != nullptr && tuned->suits(node, sizes_) ? tuned : nullptr;
 
     Step step{&node, nullptr, {}, {}, 0};
     step.operands.reserve(node.inputs.size() + outputs.size());

@@ -189,12 +189,29 @@ void add_windows(Cases& cases) {
       return relu(layer() + first) * 2;
     });
   }
+  constexpr int64_t kFar = INT32_MAX;  // Time and memory must not grow with padding that nothing reads.
+  for (const Pool::Kind kind : {Pool::Kind::max, Pool::Kind::mean}) {
+    cases.add("vast pool", {uniform({1, 3, 4, 5})}, [=](const Values& in) {
+      return pool(in[0], {kind, {{kFar, kFar}, {1, 1}, {1, 1}, {kFar - 1, 0}, {0, kFar - 1}}});
+    });
+  }
+  for (const int64_t groups : {1, 4}) {
+    const auto sum_bytes = [=](const Values& in) {
+      const Value weights = in[0].builder().constant(tensor({4, 4 / groups, 2}, std::vector<double>(32 / groups, 3)));
+      return conv(cast(in[0], DType::i32) - 7, cast(weights, DType::i32), {}, {{2}, {1}, {kFar}, {kFar}, {0}}, groups);
+    };
+    cases.add("vast dilation", {uniform({1, 4, 9}, 0, 255, DType::u8)}, sum_bytes, 0);
+  }
   const std::vector<std::pair<Sizes, Window>> windows = {
       {{2, 18, 50}, {{3}, {1}, {2}, {2}, {0}}},
       {{1, 18, 1, 40}, {{1, 5}, {1, 2}, {1, 1}, {0, 1}, {0, 3}}},
       {{1, 18, 12, 13}, {{3, 2}, {2, 1}, {2, 3}, {0, 4}, {3, 1}}},
       {{1, 18, 3, 3}, {{2, 2}, {1, 1}, {1, 1}, {3, 0}, {0, 3}}},
       {{1, 9, 11, 18}, {{3, 3}, {2, 2}, {1, 1}, {1, 1}, {1, 1}, true}},
+      {{1, 18, 3, 4}, {{2, 2}, {1, 1}, {kFar, kFar}, {kFar, 0}, {0, kFar}}},
+      {{1, 18, 3, 4}, {{2, 2}, {1, kFar}, {1, 1}, {0, 0}, {0, 0}}},
+      {{1, 18, 3, 4}, {{2, 2}, {kFar, 1}, {1, 1}, {0, 0}, {0, 0}}},
+      {{1, 18, 5}, {{3}, {kFar}, {1}, {kFar}, {kFar}}},
       {{2, 18, 5, 6, 7}, {{3, 2, 3}, {1, 2, 1}, {1, 1, 2}, {1, 0, 2}, {1, 1, 2}}},
   };
   for (const auto& [input, window] : windows) {
@@ -300,6 +317,9 @@ void add_quantized(Cases& cases) {
             },
             0);
       }
+      cases.add(
+          "integer matmul of two inputs", {bytes({70, 64}), bytes({64, 50}), bytes({}), bytes({})},
+          [](const Values& in) { return in[0].builder().add(IntegerMatMul{}, in); }, 0);
       for (const Sizes& mkn : {Sizes{1, 5, 3}, {200, 64, 100}, {7, 1001, 300}}) {
         cases.add(
             "quantized matmul", {bytes({mkn[0], mkn[1]})},

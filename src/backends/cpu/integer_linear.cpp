@@ -222,6 +222,10 @@ class IntegerLinearKernel final : public Kernel {
 
   bool reads(size_t input) const override { return input == 0 || input == 3; }
 
+  bool suits(const Node& node, Bindings& sizes) const override {
+    return !is_mostly_padding(layer_.op.form.window, node, sizes);
+  }
+
   bool accepts(size_t operand, const View& view) const override {
     if (operand > 0 || layer_.op.form.method == Linear::Method::pointwise) return view.pitch().has_value();
     return layer_.op.form.method == Linear::Method::direct;

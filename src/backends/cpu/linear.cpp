@@ -139,6 +139,10 @@ class LinearKernel final : public Kernel {
 
   bool reads(size_t input) const override { return input == 0 || input == 3; }
 
+  bool suits(const Node& node, Bindings& sizes) const override {
+    return !is_mostly_padding(layer_.op.window, node, sizes);
+  }
+
   bool accepts(size_t operand, const View& view) const override {
     return (operand == 0 && layer_.op.method == Linear::Method::direct) || view.pitch();
   }

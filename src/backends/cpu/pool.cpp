@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backends/cpu/window_task.h"
+#include "ops/waste.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -51,6 +52,18 @@ class PoolTask final : public WindowTask {
 class PoolKernel final : public Kernel {
  public:
   explicit PoolKernel(const Pool& op) : op_(op) {}
+
+  bool suits(const Node& node, Bindings& sizes) const override {
+    double taps = 1;
+    double useful = 1;
+    for (int i = 0; i < op_.window.rank(); ++i) {
+      const int64_t fitting = ceil_div(sizes(node.inputs[0].dim(i + 1)), op_.window.dilations[i]);
+      taps *= static_cast<double>(op_.window.kernel[i]);
+      useful *= static_cast<double>(std::min(op_.window.kernel[i], fitting));
+    }
+    return !is_wasteful(taps, useful) && !is_mostly_padding(op_.window, node, sizes);
+  }
+
   bool accepts(size_t /*operand*/, const View& view) const override { return view.pitch().has_value(); }
   std::unique_ptr<Task> bind(std::span<const View> operands, Bindings& sizes) const override {
     return std::make_unique<PoolTask>(op_, operands, sizes);

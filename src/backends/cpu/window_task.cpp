@@ -4,8 +4,24 @@
 #include <array>
 
 #include "core/memory.h"
+#include "ops/waste.h"
 
 namespace ferrule::cpu {
+
+bool is_mostly_padding(const Window& window, const Node& node, Bindings& sizes) {
+  constexpr int64_t kWidestTile = 8;  // Sweeps cover whole tiles along the last axis.
+  double inputs = 1;
+  double outputs = 1;
+  double reached = 1;
+  for (int i = 0; i < window.rank(); ++i) {
+    const int64_t output = sizes(node.type().shape[i + 1]);
+    const int64_t places = i + 1 == window.rank() ? std::max(output, kWidestTile) : output;
+    inputs *= static_cast<double>(sizes(node.inputs[0].dim(i + 1)));
+    outputs *= static_cast<double>(output);
+    reached *= static_cast<double>((places - 1) * window.strides[i] + window.extent(i));
+  }
+  return is_wasteful(reached, inputs + outputs);
+}
 
 WindowTask::WindowTask(const Window& window, std::span<const View> operands, Bindings& sizes, bool as_plane)
     : in_channels_(operands[0].columns()),
@@ -89,7 +105,9 @@ void TapTask::arrange(const View& in, int64_t groups, int64_t group_bytes, int64
   // Large weights are read once for all the lines that are done together, so then those are more.
   const int64_t budget = std::max(cache_bytes() / 16, std::min(weight_bytes, 4 * cache_bytes()));
   const int64_t line_bytes = std::max(pixel_strides_[0] * pixel_bytes * axes_[0].stride, out_line_ * 32);
-  lines_at_once_ = std::min(ceil_div(budget, line_bytes), axes_[0].output);
+  // The lines in a dilated filter's gaps are staged too, so enough are done together to use them.
+  lines_at_once_ =
+      std::min(std::max(ceil_div(budget, line_bytes), axes_[0].dilation / axes_[0].stride), axes_[0].output);
   if (is_staged) staged_bytes_ = round_up(staged_pixels(lines_at_once_) * pixel_bytes, kAlignment);
 
   Sizes places;

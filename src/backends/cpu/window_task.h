@@ -4,6 +4,10 @@
 
 namespace ferrule::cpu {
 
+/// Whether a node's window reaches over so much more than its input and output that a `WindowTask` would spend nearly
+/// all its time on padding.
+bool is_mostly_padding(const Window& window, const Node& node, Bindings& sizes);
+
 /// A task that slides a window over channels-last pictures. It works in whole lines, which are the places along the
 /// first spatial axis.
 class WindowTask : public Task {

@@ -4,9 +4,11 @@
 #include "backends/cpu/backend.h"
 #include "core/memory.h"
 #include "ops/activation.h"
+#include "ops/conv_transpose.h"
 #include "ops/gather.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/patches.h"
 #include "ops/softmax.h"
 #include "support/cases.h"
 
@@ -112,6 +114,18 @@ TEST(Plan, CarriesAWorkersErrorToTheCallerAndStaysUsable) {
   bad[1].elements<int64_t>().back() = 8;
   EXPECT_THAT([&] { run(bad); }, fails_with("the index 8 is out of range for a size of 8"));
   EXPECT_TRUE(is_close(run(good), interpret(graph, good)[0], 0));
+}
+
+TEST(Plan, RefusesWindowsThatWouldBeLaidOutAsNearlyAllGaps) {
+  const auto spread = [](const Values& in) {
+    return conv_transpose(in[0], weights_for(in[0], {2, 2, 1}), {}, {{1}, {1 << 28}, {1}, {0}, {0}}, 1);
+  };
+  EXPECT_THAT([&] { plan({uniform({1, 2, 1})}, spread); }, fails_with("far larger than the kernel"));
+  const auto offsets = [](const Values& in) {
+    const Pool op{Pool::Kind::max, {{1 << 28}, {1}, {1}, {1 << 27}, {1 << 27}}};
+    return max_pool_offsets(in[0], pool(in[0], op), op, false);
+  };
+  EXPECT_THAT([&] { plan({uniform({1, 2, 3})}, offsets); }, fails_with("far larger than the input"));
 }
 
 TEST(Plan, ServesManyCallersWithShapesOfTheirOwn) {
