@@ -179,7 +179,12 @@ HWY_NOINLINE const std::byte* multiply_tiles(const Panel& p, int64_t row, int64_
         Vec weights[kVectors];
         FERRULE_UNROLL
         for (int v = 0; v < kVectors; ++v) weights[v] = in_register(load(b + v * kLanes));
-        __builtin_prefetch(ahead, 0, 2);
+        if constexpr (kRows > 2) {
+          __builtin_prefetch(ahead, 0, 2);
+        } else {  // So few rows use weights as fast as memory can bring them.
+          FERRULE_UNROLL
+          for (int line = 0; line < kVectors * kLanes; line += 16) __builtin_prefetch(b + line + 2048, 0, 2);
+        }
         FERRULE_UNROLL
         for (int r = 0; r < kRows; ++r) {
           const Vec input = splat(a[r][k]);
