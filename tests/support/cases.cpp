@@ -307,6 +307,7 @@ void add_quantized(Cases& cases) {
                              {64, 80, 3, 1, 1},
                              {18, 12, 3, 1, 2},
                              {21, 21, 3, 1, 21},
+                             {150, 150, 3, 2, 150},
                              {8, 16, 5, 2, 8}}) {
         cases.add(
             fmt::format("quantized conv {}", l), {bytes({2, l[0], 15, 16})},
@@ -317,6 +318,15 @@ void add_quantized(Cases& cases) {
             },
             0);
       }
+      cases.add(
+          "integer depthwise conv", {bytes({1, 19, 9, 3}), bytes({})},
+          [=](const Values& in) {
+            Builder& b = in[0].builder();
+            const Window window{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+            return b.add(IntegerConv{{window, 19}},
+                         {in[0], b.constant(bytes({19, 1, 3, 3})), in[1], b.constant(bytes({19}))});
+          },
+          0);
       cases.add(
           "integer matmul of two inputs", {bytes({70, 64}), bytes({64, 50}), bytes({}), bytes({})},
           [](const Values& in) { return in[0].builder().add(IntegerMatMul{}, in); }, 0);

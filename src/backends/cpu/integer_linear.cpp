@@ -38,18 +38,20 @@ class BoundLayer {
 
   static int32_t zero_point(const Frame& frame) { return *frame.at<int32_t>(1); }
 
-  /// Sets the offsets for inputs that are read as they are, where `zero` stands for 0.
-  void set_offsets(const Frame& frame, Range columns, int32_t zero) const {
+  /// Sets the offsets for inputs that are read as unsigned bytes, with their zero point still in them.
+  void set_offsets(const Frame& frame, Range columns) const {
+    const int32_t zero = zero_point(frame) + (is_signed ? 128 : 0);
     auto* offsets = reinterpret_cast<uint32_t*>(frame.scratch);
     for (int64_t i = columns.begin; i < columns.end; ++i)
       offsets[i] = weights.bias[i] - static_cast<uint32_t>(zero) * weights.totals[i];
   }
 
-  void complete(const Frame& frame, const simd::Block& sums, int64_t row, int64_t column,
-                simd::Completion completion) const {
-    completion.rescaling = rescaling_;
-    simd::complete(sums, column, completion, frame.operands.back() + (row * out_pitch_ + column) * out_width_,
-                   out_pitch_);
+  simd::Completion completion(const Frame& frame) const {
+    return {.offsets = reinterpret_cast<int32_t*>(frame.scratch), .rescaling = rescaling_};
+  }
+
+  std::byte* output(const Frame& frame, int64_t row, int64_t column = 0) const {
+    return frame.operands.back() + (row * out_pitch_ + column) * out_width_;
   }
 
   /// Completes a product whose left side is given, for some columns of one group and the output's rows from `first_row`
@@ -58,9 +60,9 @@ class BoundLayer {
                 Range columns) const {
     const int64_t panel = simd::geometry().panel;
     float* sums = reinterpret_cast<float*>(frame.scratch) + sums_at_;
-    const simd::Completion completion{false, reinterpret_cast<int32_t*>(frame.scratch),
-                                      weights.shifts.empty() ? nullptr : weights.shifts.data(), sums + kRowsAtOnce * 64,
-                                      16};
+    simd::Completion completion = this->completion(frame);
+    if (!weights.shifts.empty()) completion.weight_shifts = weights.shifts.data();
+    std::tie(completion.row_sums, completion.sum_pitch) = std::tuple(sums + kRowsAtOnce * 64, 16);
     product.arithmetic = simd::Arithmetic::int8;
     // Few rows keep the sums in the first-level cache, and many make large weights worth reading.
     const int64_t most = weights.group_size() * kFloat <= cache_bytes() / 4 ? 48 : kRowsAtOnce;
@@ -74,7 +76,8 @@ class BoundLayer {
       if (!weights.shifts.empty()) run(weights.ones(), {sums + kRowsAtOnce * 64, 16, count, 1});
       for (int64_t column = columns.begin; column < columns.end; column += panel) {
         run(weights.panel(group, column), {sums, panel, count, std::min(panel, columns.end - column)});
-        complete(frame, product.c, first_row + row, group * weights.outputs + column, completion);
+        const int64_t first = group * weights.outputs + column;
+        simd::complete(product.c, first, completion, output(frame, first_row + row, first), out_pitch_);
       }
       product.row_starts != nullptr ? void(product.row_starts += step) : void(product.a += step * product.a_pitch);
     }
@@ -102,7 +105,7 @@ class PointwiseTask final : public RowTask {
 
   void run(const Frame& frame, Range range, Range channels) const override {
     const IntegerWeights& weights = layer_.weights;
-    layer_.set_offsets(frame, channels, BoundLayer::zero_point(frame) + (layer_.is_signed ? 128 : 0));
+    layer_.set_offsets(frame, channels);
     const simd::Run run{0, weights.words()};
     const int64_t row_bytes = run.length * kFloat;
     std::byte* staged = frame.scratch + staged_at_;
@@ -146,7 +149,7 @@ class DirectTask final : public TapTask {
                  Range channels) const override {
     const IntegerWeights& weights = layer_.weights;
     const int32_t zero_point = BoundLayer::zero_point(frame);
-    layer_.set_offsets(frame, channels, zero_point + (layer_.is_signed ? 128 : 0));
+    layer_.set_offsets(frame, channels);
     std::byte* staged = frame.scratch + staged_at_;
     for_each_batch(lines, [&](int64_t line, int64_t count) {
       stage(in, line, count, static_cast<std::byte>(zero_point), staged);
@@ -165,54 +168,34 @@ class DirectTask final : public TapTask {
   std::vector<simd::Run> runs_;
 };
 
-/// Takes a few lines at a time through the float32 code, which is exact on such small numbers.
+/// Its scratch has a pixel of padding after the layer's, and then the sweep's own.
 class DepthwiseTask final : public WindowTask {
  public:
   DepthwiseTask(const Layer& layer, std::span<const View> operands, Bindings& sizes)
       : WindowTask(layer.op.form.window, operands, sizes, true),
         layer_(layer, operands, *this),
-        padded_(round_up(columns, simd::geometry().lanes)) {
+        padding_at_(scratch_bytes),
+        table_at_(padding_at_ + round_up(in_channels_, 64)) {
     name = "depthwise int8";
-    columns = 1;  // Threads would each convert all the channels.
-    padding_.resize(padded_);
-    lines_at_once_ =
-        std::min(cache_bytes() / 8 / (axes_[0].stride * in_line_ * in_channels_ * kFloat) + 4, axes_[0].output);
-    sums_at_ = round_up(std::min(axes_[0].span(lines_at_once_), axes_[0].input) * in_line_ * in_channels_, 16);
-    table_at_ = (sums_at_ + out_line_ * padded_) * kFloat;
+    column_grain = 64;  // A cache line.
     scratch_bytes = table_at_ + simd::sweep_scratch_bytes(axes_[0], axes_[1]);
   }
 
  private:
   void run_lines(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
-                 Range /*channels*/) const override {
-    auto* floats = reinterpret_cast<float*>(frame.scratch);
-    const simd::Axis& y = axes_[0];
-    simd::Sweep work = sweep(frame, in, 0, lines, {0, in_channels_});
-    std::tie(work.in_pitch, work.out_pitch) = std::tuple(in_channels_, padded_);
+                 Range channels) const override {
+    layer_.set_offsets(frame, channels);
+    std::fill_n(frame.scratch + padding_at_, in_channels_, static_cast<std::byte>(BoundLayer::zero_point(frame)));
+    simd::Sweep work = sweep(frame, in, 0, lines, channels);
+    work.padding = reinterpret_cast<float*>(frame.scratch + padding_at_);
     work.weights = layer_.weights.data.get();
-    work.epilogue.bias = padding_.data();
+    work.out = reinterpret_cast<float*>(layer_.output(frame, first_pixel));
     work.scratch = frame.scratch + table_at_;
-    for (int64_t first = lines.begin; first < lines.end; first += lines_at_once_) {
-      const int64_t count = std::min(lines_at_once_, lines.end - first);
-      const int64_t top = std::clamp<int64_t>(y.start(first), 0, y.input);
-      const int64_t bottom = std::clamp<int64_t>(y.start(first) + y.span(count), top, y.input);
-      simd::center_bytes(layer_.is_signed, in + top * in_line_ * in_channels_, (bottom - top) * in_line_ * in_channels_,
-                         BoundLayer::zero_point(frame), floats);
-      work.in = floats - top * in_line_ * in_channels_;
-      for (int64_t line = first; line < first + count; ++line) {
-        work.rows = {line, line + 1};
-        work.out = floats + sums_at_ - line * out_line_ * padded_;
-        simd::depthwise(work);
-        layer_.complete(frame, {floats + sums_at_, padded_, out_line_, in_channels_}, first_pixel + line * out_line_, 0,
-                        {true, layer_.weights.bias.data()});
-      }
-    }
+    simd::depthwise_bytes(work, layer_.is_signed, layer_.completion(frame));
   }
 
   BoundLayer layer_;
-  int64_t padded_;
-  int64_t lines_at_once_;
-  int64_t sums_at_;
+  int64_t padding_at_;
   int64_t table_at_;
 };
 
@@ -227,8 +210,7 @@ class IntegerLinearKernel final : public Kernel {
   }
 
   bool accepts(size_t operand, const View& view) const override {
-    if (operand > 0 || layer_.op.form.method == Linear::Method::pointwise) return view.pitch().has_value();
-    return layer_.op.form.method == Linear::Method::direct;
+    return (operand == 0 && layer_.op.form.method == Linear::Method::direct) || view.pitch();
   }
 
   std::unique_ptr<Task> bind(std::span<const View> operands, Bindings& sizes) const override {

@@ -10,63 +10,25 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/integers.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/simd/integers-inl.h"
 #include "backends/cpu/simd/map-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr hn::RebindToUnsigned<Floats> kUnsigned;
-
-HWY_INLINE IntVec load_ints(const int32_t* from) { return hn::LoadU(kInts, from); }
-HWY_INLINE Vec to_float(Vec lanes) { return hn::ConvertTo(kFloats, as_ints(lanes)); }
-
-/// Rounds a float that is well within the range of int32, with ties to even.
-HWY_INLINE IntVec nearest(Vec x) {
-  constexpr float kRounder = 0x1.8p23F;
-  return as_ints(x + splat(kRounder)) - as_ints(splat(kRounder));
-}
-
-// Vectors of narrow elements. The last few of a row go through a buffer, unless the processor has masks for them.
-
-template <class T>
-HWY_INLINE IntVec load_narrow(const T* from, int64_t count) {
-  constexpr hn::Rebind<T, Floats> kNarrow;
-  if (count >= kLanes) return hn::PromoteTo(kInts, hn::LoadU(kNarrow, from));
-  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3)
-    return hn::PromoteTo(kInts, hn::MaskedLoad(hn::FirstN(kNarrow, count), kNarrow, from));
-  T buffer[kLanes] = {};
-  std::memcpy(buffer, from, count * sizeof(T));
-  return hn::PromoteTo(kInts, hn::LoadU(kNarrow, buffer));
-}
-
-template <class T>
-HWY_INLINE void store_narrow(IntVec v, T* to, int64_t count) {
-  constexpr hn::Rebind<T, Floats> kNarrow;
-  const auto narrow = hn::TruncateTo(kNarrow, hn::BitCast(kUnsigned, v));
-  if (count >= kLanes) return hn::StoreU(narrow, kNarrow, to);
-  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3)
-    return hn::BlendedStore(narrow, hn::FirstN(kNarrow, count), kNarrow, to);
-  T buffer[kLanes];
-  hn::StoreU(narrow, kNarrow, buffer);
-  std::memcpy(to, buffer, count * sizeof(T));
-}
-
 template <class T, class Convert>
 HWY_INLINE bool load_all(const std::byte* from, float* to, int64_t count, const Convert& convert) {
-  for_each_vector({0, count}, [&]<class Access>(int64_t i, Access at) FERRULE_LAMBDA {
-    at.store(
-        convert(load_narrow(reinterpret_cast<const T*>(from) + i, std::same_as<Access, Whole> ? kLanes : count - i)),
-        to + i);
+  for_each_vector({0, count}, [&](int64_t i, auto at) FERRULE_LAMBDA {
+    at.store(convert(load_narrow(reinterpret_cast<const T*>(from) + i, at)), to + i);
   });
   return true;
 }
 
 template <class T, class Convert>
 HWY_INLINE bool store_all(const float* from, std::byte* to, int64_t count, const Convert& convert) {
-  for_each_vector({0, count}, [&]<class Access>(int64_t i, Access at) FERRULE_LAMBDA {
-    store_narrow(convert(at.load(from + i)), reinterpret_cast<T*>(to) + i,
-                 std::same_as<Access, Whole> ? kLanes : count - i);
+  for_each_vector({0, count}, [&](int64_t i, auto at) FERRULE_LAMBDA {
+    store_narrow(convert(at.load(from + i)), reinterpret_cast<T*>(to) + i, at);
   });
   return true;
 }
@@ -174,83 +136,24 @@ bool apply_op(const Dequantize& op, const Block& out, const Source* in) {
          });
 }
 
-/// A `Rescaling` in registers, for one vector of columns.
-template <Rounding kRounding>
-class Rescaler {
- public:
-  HWY_INLINE Rescaler(const Rescaling& r, int64_t column)
-      : factor_(load_ints(&r.factors[column])),
-        shift_(load_ints(&r.shifts[column])),
-        zero_point_(splat_int(r.zero_point)),
-        low_(splat_int(r.low - r.zero_point)),
-        high_(splat_int(r.high - r.zero_point)) {}
-
-  HWY_INLINE IntVec round(Vec steps) const {
-    return nearest(clamp(steps, hn::ConvertTo(kFloats, low_), hn::ConvertTo(kFloats, high_))) + zero_point_;
-  }
-
-  HWY_INLINE IntVec operator()(IntVec sum) const {
-    if constexpr (kRounding == Rounding::float_product) {
-      return round(hn::ConvertTo(kFloats, sum) * as_lanes(factor_));
-    } else {
-      constexpr hn::Repartition<int64_t, Floats> kLongs;
-      const auto odd_of = [&](IntVec v) FERRULE_LAMBDA { return hn::Shuffle2301(v); };
-      const auto half = hn::Set(kLongs, 1 << 30);
-      const IntVec even = hn::BitCast(kInts, hn::ShiftLeft<1>(hn::MulEven(sum, factor_) + half));
-      const IntVec odd = hn::BitCast(kInts, hn::ShiftLeft<1>(hn::MulEven(odd_of(sum), odd_of(factor_)) + half));
-      const IntVec high = hn::OddEven(odd, odd_of(even));
-      // Ties go away from zero.
-      const IntVec mask = (splat_int(1) << shift_) - splat_int(1);
-      const IntVec threshold = hn::ShiftRight<1>(mask) - hn::ShiftRight<31>(high);
-      const IntVec rounded = (high >> shift_) - hn::VecFromMask(kInts, hn::Gt(hn::And(high, mask), threshold));
-      return hn::Min(hn::Max(rounded, low_), high_) + zero_point_;
-    }
-  }
-
- private:
-  IntVec factor_;
-  IntVec shift_;
-  IntVec zero_point_;
-  IntVec low_;
-  IntVec high_;
-};
-
 template <Rounding kRounding>
 bool rescale(const Rescaling& op, const Block& out, const Source* in) {
   const Rescaler<kRounding> rescaler(op, 0);
   return MAP1(as_lanes(rescaler(as_ints(x))));
 }
 
-/// `finisher(column)` gives what stores the sums of one vector of columns, as `finish(sum, row, count)`.
-template <class Finisher>
-HWY_INLINE void for_each_sum(const Block sums, int64_t first_column, const Completion c, const Finisher& finisher) {
-  for (int64_t i = 0; i < sums.columns; i += kLanes) {
-    const auto finish = finisher(i);
+template <class Ending>
+void complete_with(const Block sums, int64_t first_column, const Completion c, std::byte* out, int64_t pitch) {
+  for_each_vector({0, sums.columns}, [&](int64_t i, auto at) FERRULE_LAMBDA {
+    const Ending ending(c.rescaling, first_column + i);
     const IntVec offset = load_ints(c.offsets + first_column + i);
-    const IntVec shift = c.weight_shifts != nullptr ? load_ints(c.weight_shifts + first_column + i) : offset;
-    const auto finish_rows = [&](int64_t count, const auto& read) FERRULE_LAMBDA {
+    const auto finish_rows = [&](const auto& offset_of) FERRULE_LAMBDA {
       for (int64_t row = 0; row < sums.rows; ++row)
-        finish(read(load(sums.data + row * sums.pitch + i), row) + offset, row, count);
+        ending.store(as_ints(load(sums.data + row * sums.pitch + i)) + offset_of(row), out, row * pitch + i, at);
     };
-    const int64_t count = sums.columns - i;
-    if (c.sums_are_floats) {
-      finish_rows(count, [](Vec sum, int64_t) FERRULE_LAMBDA { return hn::NearestInt(sum); });
-    } else if (c.weight_shifts != nullptr) {
-      finish_rows(count, [&](Vec sum, int64_t row) FERRULE_LAMBDA {
-        return as_ints(sum) + shift * as_ints(splat(c.row_sums[row * c.sum_pitch]));
-      });
-    } else {
-      finish_rows(count, [](Vec sum, int64_t) FERRULE_LAMBDA { return as_ints(sum); });
-    }
-  }
-}
-
-template <Rounding kRounding>
-void complete_bytes(const Block& sums, int64_t first_column, const Completion& c, uint8_t* out, int64_t pitch) {
-  for_each_sum(sums, first_column, c, [&](int64_t i) FERRULE_LAMBDA {
-    return [to = out + i, pitch, rescaler = Rescaler<kRounding>(*c.rescaling, first_column + i)](
-               IntVec sum, int64_t row, int64_t count)
-               FERRULE_LAMBDA { store_narrow(rescaler(sum), to + row * pitch, count); };
+    if (c.weight_shifts == nullptr) return finish_rows([&](int64_t) FERRULE_LAMBDA { return offset; });
+    finish_rows([&, shift = load_ints(c.weight_shifts + first_column + i)](int64_t row)
+                    FERRULE_LAMBDA { return offset + shift * as_ints(splat(c.row_sums[row * c.sum_pitch])); });
   });
 }
 
@@ -258,10 +161,8 @@ template <class T>
 void add_bytes_of(const ByteSum& sum, const T* first, const T* second, int64_t count, uint8_t* out) {
   const auto each = [&, x_zero = splat_int(sum.zero_points[0]),
                      y_zero = splat_int(sum.zero_points[1])](const auto& add) FERRULE_LAMBDA {
-    for_each_vector({0, count}, [&]<class Access>(int64_t i, Access) FERRULE_LAMBDA {
-      const int64_t lanes = std::same_as<Access, Whole> ? kLanes : count - i;
-      store_narrow(add(load_narrow(first + i, lanes) - x_zero, load_narrow(second + i, lanes) - y_zero), out + i,
-                   lanes);
+    for_each_vector({0, count}, [&](int64_t i, auto at) FERRULE_LAMBDA {
+      store_narrow(add(load_narrow(first + i, at) - x_zero, load_narrow(second + i, at) - y_zero), out + i, at);
     });
   };
   if (sum.rounding == Rounding::fixed_point) {
@@ -368,21 +269,8 @@ bool from_lanes(DType type, const float* from, std::byte* to, int64_t count) {
 }
 
 void complete(const Block& sums, int64_t first_column, const Completion& c, std::byte* out, int64_t pitch) {
-  if (c.rescaling != nullptr) {
-    const auto finish = c.rescaling->rounding == Rounding::fixed_point ? complete_bytes<Rounding::fixed_point>
-                                                                       : complete_bytes<Rounding::float_product>;
-    return finish(sums, first_column, c, reinterpret_cast<uint8_t*>(out), pitch);
-  }
-  for_each_sum(sums, first_column, c, [&](int64_t i) FERRULE_LAMBDA {
-    return [to = reinterpret_cast<float*>(out) + i, pitch](IntVec sum, int64_t row, int64_t count) FERRULE_LAMBDA {
-      count >= kLanes ? store(as_lanes(sum), to + row * pitch) : Part(count).store(as_lanes(sum), to + row * pitch);
-    };
-  });
-}
-
-void center_bytes(bool are_signed, const std::byte* from, int64_t count, int32_t zero_point, float* to) {
-  const auto center = [by = splat_int(zero_point)](IntVec x) FERRULE_LAMBDA { return hn::ConvertTo(kFloats, x - by); };
-  are_signed ? load_all<int8_t>(from, to, count, center) : load_all<uint8_t>(from, to, count, center);
+  with_ending(c.rescaling,
+              [&]<class Ending>() FERRULE_LAMBDA { complete_with<Ending>(sums, first_column, c, out, pitch); });
 }
 
 void flip_signs(const std::byte* from, int64_t count, std::byte* to) {
@@ -404,9 +292,6 @@ FERRULE_DISPATCH(bool, from_lanes, (DType type, const float* from, std::byte* to
 FERRULE_DISPATCH(void, complete,
                  (const Block& sums, int64_t first, const Completion& completion, std::byte* out, int64_t pitch),
                  (sums, first, completion, out, pitch))
-FERRULE_DISPATCH(void, center_bytes,
-                 (bool are_signed, const std::byte* from, int64_t count, int32_t zero_point, float* to),
-                 (are_signed, from, count, zero_point, to))
 FERRULE_DISPATCH(void, add_bytes,
                  (const ByteSum& sum, const std::byte* first, const std::byte* second, int64_t count, std::byte* out),
                  (sum, first, second, count, out))

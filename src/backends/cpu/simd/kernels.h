@@ -80,7 +80,6 @@ bool from_lanes(DType type, const float* from, std::byte* to, int64_t count);
 
 /// Turns sums of products into a layer's result. Lists are by column, and padded to whole vectors.
 struct Completion {
-  bool sums_are_floats;
   const int32_t* offsets;
   /// If set, each row's sum of inputs, `sum_pitch` apart, is multiplied by these and added too.
   const int32_t* weight_shifts = nullptr;
@@ -105,8 +104,6 @@ void add_bytes(const ByteSum& sum, const std::byte* first, const std::byte* seco
 /// that hold the unsigned codes of `depth` inputs, lowest first.
 void expand(const float* packed, int64_t blocks, int64_t depth, int64_t bits, int64_t width, float* out);
 
-/// Bytes less their zero point, as floats.
-void center_bytes(bool are_signed, const std::byte* from, int64_t count, int32_t zero_point, float* to);
 /// Copies whole words of bytes with their top bits flipped, which makes int8 into uint8 that is 128 more.
 void flip_signs(const std::byte* from, int64_t count, std::byte* to);
 
@@ -208,6 +205,9 @@ struct Sweep {
 
 /// Weights are [taps][channels padded to whole vectors].
 void depthwise(const Sweep& sweep);
+/// The same over bytes, which the sweep's input and padding then point to. Signed ones are read as 128 more. Sums are
+/// made in float32, so they must stay under 2^24.
+void depthwise_bytes(const Sweep& sweep, bool are_signed, const Completion& completion);
 void max_pool(const Sweep& sweep);
 /// The "weights" are a factor for each output row, then one for each output column.
 void scaled_sum_pool(const Sweep& sweep);

@@ -93,6 +93,7 @@ class Part {
   }
 
   HWY_INLINE Vec or_else(Vec v, Vec filler) const { return hn::IfThenElse(mask_, v, filler); }
+  HWY_INLINE int64_t count() const { return count_; }
 
  private:
   static constexpr bool kHasMasks = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
