@@ -17,17 +17,18 @@ std::string_view own_name(Value value) {
 
 GraphWriter::GraphWriter(Module& module, const Graph& graph, const GraphWriter* outer)
     : graph_(graph),
+      is_body_(outer != nullptr),
       statements_{module},
       sizes_(statements_, outer != nullptr ? &outer->sizes_ : nullptr),
       names_(graph),
       reserved_(graph) {}
 
 /// Constants and sizes are written when they are first read.
-const std::string& GraphWriter::read(Value value) {
+const std::string& GraphWriter::read(Value value, bool keep_local) {
   std::string& name = names_[value];
   if (!name.empty()) return name;
   if (const auto* sizes = value.as<SizeValues>()) return name = sizes_.write(*sizes);
-  return name = statements_.constant(evaluate(value), own_name(value));
+  return name = statements_.constant(evaluate(value), own_name(value), keep_local);
 }
 
 Attribute GraphWriter::write_body(std::string_view attribute, const Node& node, const Body& body, Names& captures) {
@@ -64,7 +65,9 @@ void GraphWriter::write_node(Node& node) {
   if (op == nullptr) return;
   Statement statement{op->type, {}, {}, op->list, node.sources.empty() ? "" : node.sources.front()->name};
   const size_t operands = node.bodies.empty() ? node.inputs.size() : node.bodies[0].first_capture;
-  for (size_t i = 0; i < operands; ++i) statement.inputs.push_back(read(node.inputs[i]));
+  // ONNX Runtime's optimiser fails on quantised weights that lie outside the graph that dequantises them.
+  const bool keep_local = is_body_ && op->type == "DequantizeLinear";
+  for (size_t i = 0; i < operands; ++i) statement.inputs.push_back(read(node.inputs[i], keep_local));
   for (const size_t gap : op->gaps) statement.inputs.emplace(statement.inputs.begin() + static_cast<int64_t>(gap));
   while (!statement.inputs.empty() && statement.inputs.back().empty()) statement.inputs.pop_back();
   for (size_t i = 0; i < node.bodies.size(); ++i) {

@@ -21,12 +21,13 @@ class GraphWriter {
                 const SizeNamer& name_size, bool is_loop = false);
 
  private:
-  const std::string& read(Value value);
+  const std::string& read(Value value, bool keep_local = false);
   std::string claim_name(Value value, std::string_view type);
   void write_node(Node& node);
   Attribute write_body(std::string_view attribute, const Node& node, const Body& body, Names& captures);
 
   const Graph& graph_;
+  bool is_body_;
   Statements statements_;
   SizeWriter sizes_;
   ValueMap<std::string> names_;

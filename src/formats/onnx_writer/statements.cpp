@@ -12,13 +12,13 @@ std::string UniqueNames::claim(std::string_view wanted) {
   return name;
 }
 
-std::string Statements::constant(const Tensor& tensor, std::string_view wanted_name) {
+std::string Statements::constant(const Tensor& tensor, std::string_view wanted_name, bool keep_local) {
   expect_type(type_of(tensor), module.opset);
   // Small tensors are alike if their elements are, and large ones if they lie in the same place.
   const bool is_small = is_numeric(tensor.dtype()) && tensor.bytes() <= 256;
   const std::string content =
       is_small ? std::string(bytes_of(tensor)) : fmt::format("{}", static_cast<const void*>(tensor.data()));
-  auto& entry = (is_small ? small_constants : module.weights)[to_string(type_of(tensor)) + content];
+  auto& entry = (is_small || keep_local ? own_constants : module.weights)[to_string(type_of(tensor)) + content];
   if (!entry.second) entry = {module.tensor_names.claim(wanted_name.empty() ? "constant" : wanted_name), tensor};
   return entry.first;
 }
@@ -57,7 +57,7 @@ Encoder Statements::encode(std::set<std::string>& needed) const {
     for (const Attribute& attribute : statement.attributes) node.message(5, attribute.encoded);
     graph.message(1, node);
   }
-  for (const auto& [key, constant] : small_constants) {
+  for (const auto& [key, constant] : own_constants) {
     const auto& [name, tensor] = constant;
     if (needed.contains(name)) graph.message(5, tensor_head(name, tensor).text(9, bytes_of(raw_data(tensor))));
   }

@@ -44,18 +44,18 @@ struct Statement {
 struct Statements {
   Module& module;
   std::vector<Statement> list = {};
-  Constants small_constants = {};  ///< Shape inference reads only those of its own graph.
+  Constants own_constants = {};  ///< Shape inference reads only those of its own graph.
   std::map<std::string, Names> results_by_node = {};
 
-  /// The name of an initializer that holds the tensor.
-  std::string constant(const Tensor& tensor, std::string_view wanted_name = {});
+  /// The name of an initializer that holds the tensor. It lies in this graph if it is small, or with `keep_local`.
+  std::string constant(const Tensor& tensor, std::string_view wanted_name = {}, bool keep_local = false);
 
   /// Adds a node, unless an equal one is there already and `may_merge`. Returns the names of the results.
   Names add(Statement statement, bool may_merge);
   /// The same for one result, whose name is made up.
   std::string add(std::string_view type, Names inputs, AttributeList attributes = {});
 
-  /// Encodes the nodes and small constants that lead to the `needed` names, as fields of a `GraphProto`. Adds what they
+  /// Encodes the nodes and own constants that lead to the `needed` names, as fields of a `GraphProto`. Adds what they
   /// read to the set.
   Encoder encode(std::set<std::string>& needed) const;
 };

@@ -1,6 +1,7 @@
 """Files as TensorFlow's converter writes them, against LiteRT, and their conversions to ONNX against ONNX Runtime."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from conftest import assert_close
 from tflite_files import (
@@ -76,6 +77,22 @@ def test_keras_recurrent_layers(tf, cell):
     layer = tf.keras.layers.Bidirectional(getattr(tf.keras.layers, cell)(4, return_sequences=True))
     layer.build((2, 5, 3))
     agree(converted(tf, layer.__call__, [2, 5, 3]), [[floats(2, 5, 3)]])
+
+
+def test_quantised_weights_in_a_loop_convert(tf, tmp_path):
+    weights = floats(64, 64) / 8
+
+    def network(x, count):
+        return tf.while_loop(lambda i, _: i < count, lambda i, y: [i + 1, tf.tanh(y @ weights)], [0, x])[1]
+
+    content = converted(tf, network, [2, 64], tf.TensorSpec([], tf.int32), optimizations=[tf.lite.Optimize.DEFAULT])
+    ferrule.convert(content, tmp_path / "loop.onnx")
+    model = ferrule.load(content)
+    feeds = {port.name: floats(2, 64) if port.shape else np.array(3, np.int32) for port in model.inputs}
+
+    assert b"DequantizeLinear" in (tmp_path / "loop.onnx").read_bytes()
+    (theirs,) = onnxruntime.InferenceSession(tmp_path / "loop.onnx").run(None, feeds)
+    assert_close(*model.run(feeds).values(), theirs, 2e-2)  # ONNX Runtime rounds the activations to int8 too.
 
 
 def test_spectrogram(tf):
