@@ -4,6 +4,7 @@
 
 #include "opening.h"
 #include "quantizing.h"
+#include "recipe.h"
 #include "runtime/convert.h"
 #include "runtime/session.h"
 
@@ -46,7 +47,8 @@ nb::list to_list(const std::vector<TensorInfo>& infos) {
 /// A session, with its names as Python strings so that a call does no work on text.
 class PythonModel {
  public:
-  explicit PythonModel(std::unique_ptr<const Session> loaded) : session_(std::move(loaded)) {
+  PythonModel(std::unique_ptr<const Session> loaded, Recipe recipe)
+      : session_(std::move(loaded)), recipe_(std::move(recipe)) {
     for (const auto* group : {&session_->inputs(), &session_->optional_inputs()}) {
       for (const TensorInfo& input : *group) inputs_.emplace_back(key(input.name), &input);
     }
@@ -54,6 +56,7 @@ class PythonModel {
   }
 
   const Session& session() const { return *session_; }
+  const Recipe& recipe() const { return recipe_; }
 
   nb::dict run(nb::handle feeds, nb::handle out, State* state, nb::handle poll) const {
     std::vector<nb::object> keep;
@@ -133,6 +136,7 @@ class PythonModel {
   }
 
   std::unique_ptr<const Session> session_;
+  Recipe recipe_;
   std::vector<std::pair<nb::object, const TensorInfo*>> inputs_;
   std::vector<nb::object> output_keys_;
 };
@@ -156,13 +160,15 @@ PythonModel* load(nb::handle model, nb::handle weights, nb::handle threads, nb::
   options.device = to_text(device);
   options.backend = to_text(backend);
   options.max_memory = to_count<int64_t>(max_memory, "max_memory");
-  Network network = open_network(model, weights, options);
+  Recipe recipe(model, weights, options);
+  const FileLogScope logging(recipe.files);
+  Network network = open_network(recipe.model, recipe.weights, options);
   std::unique_ptr<const Session> session;
   {
     const nb::gil_scoped_release unlocked;
     session = std::make_unique<const Session>(std::move(network), options);
   }
-  return new PythonModel(std::move(session));
+  return new PythonModel(std::move(session), std::move(recipe));
 }
 
 void bind_error(nb::module_& module) {
@@ -234,6 +240,7 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("threads", [](Self self) { return self.session().threads(); })
       .def_prop_ro("metadata", metadata_of)
       .def_prop_ro("_custom_keys", custom_keys_of)
+      .def("__reduce__", [](Self self) { return self.recipe().reduce(); })
       .def(
           "new_state", [](Self self) { return self.session().new_state(); }, "Starts a stream of a stateful model.")
       .def("run", &PythonModel::run, "feeds"_a.none(), "out"_a = nb::none(), "state"_a = nb::none(),

@@ -33,7 +33,7 @@ class State:
 
 @final
 class Model:
-    """A network that is ready to run. Any number of threads may run it at once."""
+    """A network that is ready to run. Any number of threads may run it at once. It pickles with all its files."""
 
     @property
     def inputs(self) -> list[TensorInfo]: ...

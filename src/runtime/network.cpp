@@ -4,6 +4,7 @@
 
 #include "core/memory.h"
 #include "core/text.h"
+#include "formats/file_log.h"
 #include "formats/open.h"
 
 namespace ferrule {
@@ -44,11 +45,11 @@ void Network::open(Origin origin, const Options& options) {
   origin_ = std::move(origin);
   if (!origin_.path.empty()) {
     label_ = origin_.path = find_model_file(origin_.path);
-    origin_.bytes = Bytes::map(origin_.path);
+    origin_.bytes = map_model_file(origin_.path);
   }
   if (!options.weights.empty()) {
     origin_.weights = with_context([&] { return fmt::format("weights {}", options.weights); },
-                                   [&] { return Bytes::map(options.weights); });
+                                   [&] { return map_model_file(options.weights); });
   }
   origin_.selection = {options.inputs, options.outputs, options.signature};
   file_ = open_model(origin_);

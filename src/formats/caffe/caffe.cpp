@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/caffe/net.h"
+#include "formats/file_log.h"
 
 namespace ferrule::caffe {
 namespace {
@@ -134,7 +135,7 @@ std::unique_ptr<ModelFile> open(const Origin& origin) {
   }
   return with_context([&] { return graph.path; },
                       [&] {
-                        graph.bytes = Bytes::map(graph.path);
+                        graph.bytes = map_model_file(graph.path);
                         return std::make_unique<CaffeFile>(graph);
                       });
 }

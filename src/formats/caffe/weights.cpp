@@ -5,6 +5,7 @@
 
 #include "core/elements.h"
 #include "core/text.h"
+#include "formats/file_log.h"
 #include "formats/foreign.h"
 #include "formats/protobuf.h"
 
@@ -68,7 +69,7 @@ Weights::Weights(const Origin& origin) {
     expect(!origin.path.empty(), "the graph was given as bytes");
     const std::string path = find_partner(origin.path, ".caffemodel");
     label_ = fs::path(path).filename();
-    with_context([&] { return label_; }, [&] { read(Bytes::map(path)); });
+    with_context([&] { return label_; }, [&] { read(map_model_file(path)); });
   } catch (const Error& error) {
     blobs_.clear();
     problem_ = error.what();

@@ -15,10 +15,15 @@ constexpr int64_t kMostInlined = 2'000'000;
 constexpr int64_t kMostRepeated = 200'000;
 constexpr int64_t kRepeatsPerNode = 16;
 
-/// Lists the operators of the selected nodes in the `ModelFile`, each function being looked at once.
+// Fields of an attribute, a sparse tensor and a tensor.
+enum Field : uint8_t { kTensor = 5, kSparseTensor = 22, kValues = 1, kIndices = 2, kDataLocation = 14 };
+
+/// Lists the operators of the selected nodes in the `ModelFile`, each function being looked at once. It also opens
+/// their external data, so that a build that waits for a call needs no file.
 class Survey {
  public:
-  Survey(const ModelDef& model, ModelFile& file) : model_(model), file_(file) {}
+  Survey(const ModelDef& model, ModelFile& file, TensorStore& tensors)
+      : model_(model), file_(file), tensors_(tensors) {}
 
   /// The number of nodes once functions are inlined.
   int64_t visit(const Schedule& schedule, const Opsets& opsets, int depth = 0) {
@@ -35,6 +40,7 @@ class Survey {
         if (row_of(*node, opsets) == nullptr) unsupported.insert(kind);
       }
       for (const AttributeDef& attribute : node->attributes) {
+        open_external_data(attribute);
         if (attribute.graph) count += visit(attribute.graph->body, opsets, depth + 1);
       }
       expect(count - seen_ <= kMostInlined, "the model's functions expand to more than {} nodes", kMostInlined);
@@ -47,13 +53,35 @@ class Survey {
  private:
   int64_t visit(const FunctionDef& function, std::string_view name, int depth) {
     const auto [count, is_new] = counts_.try_emplace(&function, -1);
-    if (is_new) count->second = visit(function.graph.body, function.opsets, depth + 1);
+    if (is_new) {
+      for (const AttributeDef& attribute : function.defaults) open_external_data(attribute);
+      count->second = visit(function.graph.body, function.opsets, depth + 1);
+    }
     expect(count->second >= 0, "the function \"{}\" calls itself", name);
     return count->second;
   }
 
+  void open_external_data(const AttributeDef& attribute) {
+    open_external_data(attribute.message.message(kTensor), false);
+    open_external_data(attribute.message.message(kSparseTensor), true);
+    if (!attribute.graph) return;
+    for (const std::string_view name : attribute.graph->body.reads) {
+      const auto found = attribute.graph->initializers.find(name);
+      if (found != attribute.graph->initializers.end())
+        open_external_data(found->second.tensor, found->second.is_sparse);
+    }
+  }
+
+  void open_external_data(const Message& tensor, bool is_sparse) {
+    const bool is_external =
+        is_sparse ? tensor.message(kValues).flag(kDataLocation) || tensor.message(kIndices).flag(kDataLocation)
+                  : tensor.flag(kDataLocation);
+    if (is_external) tensors_.read(tensor, is_sparse);
+  }
+
   const ModelDef& model_;
   ModelFile& file_;
+  TensorStore& tensors_;
   std::map<const FunctionDef*, int64_t> counts_;
   int64_t seen_ = 0;
 };
@@ -77,7 +105,7 @@ class OnnxFile final : public ModelFile {
     Names cuts;
     for (const std::string& name : selection.inputs) cuts.push_back(known(name));
     schedule_ = model_.graph.schedule(output_names_, cuts);
-    Survey survey(model_, *this);
+    Survey survey(model_, *this, tensors_);
     budget_ = kMostRepeated + kRepeatsPerNode * survey.visit(schedule_, model_.opsets);
     unsupported.assign(survey.unsupported.begin(), survey.unsupported.end());
 

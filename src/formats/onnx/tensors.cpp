@@ -7,6 +7,7 @@
 
 #include "core/elements.h"
 #include "core/memory.h"
+#include "formats/file_log.h"
 
 namespace ferrule::onnx {
 namespace {
@@ -121,7 +122,7 @@ Bytes map_beside(const fs::path& model, const std::string& location) {
   const fs::path folder = resolved(model.has_parent_path() ? model.parent_path() : ".");
   const fs::path path = resolved(folder / relative);
   expect(lies_in(path, folder) || lies_in(path, resolved(model).parent_path()), "the path leaves the model's folder");
-  return Bytes::map(path);
+  return map_model_file(model.parent_path() / relative, path);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "formats/file_log.h"
 #include "formats/paddle/program.h"
 #include "formats/protobuf.h"
 
@@ -70,7 +71,7 @@ Parameters read_records(const Bytes& bytes, const Program& program, const NameSe
 
 Parameters read_file(const fs::path& path, const Program& program, const NameSet& names) {
   return with_context([&] { return fmt::format("weights file {}", path.string()); },
-                      [&] { return read_records(Bytes::map(path.string()), program, names); });
+                      [&] { return read_records(map_model_file(path.string()), program, names); });
 }
 
 bool is_file(const fs::path& path) {
