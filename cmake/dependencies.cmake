@@ -34,7 +34,9 @@ if(FERRULE_zip_LIBRARY AND FERRULE_zip_INCLUDE)
   target_link_libraries(dependency::zip INTERFACE ${FERRULE_zip_LIBRARY})
   target_include_directories(dependency::zip INTERFACE ${FERRULE_zip_INCLUDE})
 else()
-  foreach(extra BUILD_SHARED_LIBS BUILD_TOOLS BUILD_REGRESS BUILD_OSSFUZZ BUILD_EXAMPLES BUILD_DOC LIBZIP_DO_INSTALL)
+  # NumPy's archives need only zlib.
+  foreach(extra BUILD_SHARED_LIBS BUILD_TOOLS BUILD_REGRESS BUILD_OSSFUZZ BUILD_EXAMPLES BUILD_DOC LIBZIP_DO_INSTALL
+                ENABLE_BZIP2 ENABLE_LZMA ENABLE_ZSTD ENABLE_GNUTLS ENABLE_MBEDTLS ENABLE_OPENSSL)
     option(${extra} "" OFF)
   endforeach()
   FetchContent_Declare(zip URL https://github.com/nih-at/libzip/archive/refs/tags/v1.11.3.tar.gz)

@@ -6,6 +6,7 @@ include(CMakePackageConfigHelpers)
 install(TARGETS ferrule_cli)
 install(TARGETS ferrule_library EXPORT ferrule INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ferrule TYPE INCLUDE)
+install(FILES LICENSE NOTICE TYPE DOC)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ferrule)
 install(EXPORT ferrule NAMESPACE ferrule:: FILE ferrule-config.cmake DESTINATION ${package_folder})
