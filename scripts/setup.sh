@@ -19,6 +19,11 @@ apt_install() {
   "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+# The compiler and the emulator for examples/cortex-m4.
+install_cortex_m() {
+  apt_install gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
+}
+
 pip_install() {
   "$root/.venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2
 }

@@ -17,6 +17,7 @@ source "$(dirname "$0")/setup.sh"
 cd "$root"
 
 apt_install iproute2 libgmock-dev libgtest-dev librapidcheck-dev
+install_cortex_m
 pip_install "${requirements[@]/#/--requirement=tests/}"
 build FERRULE_TESTS=ON
 

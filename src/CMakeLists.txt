@@ -50,6 +50,11 @@ ferrule_part(backends/cpu FAST USES ferrule_backends_cpu_simd ferrule_rewrite de
 ferrule_part(runtime USES ferrule_formats_onnx_writer ferrule_backends_cpu ferrule_formats_open)
 set_property(SOURCE runtime/model.cpp PROPERTY COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
 
+ferrule_part(backends/c USES ferrule_plan ferrule_rewrite)
+include(backends/c/kernels/embed.cmake)
+
+ferrule_part(firmware USES ferrule_runtime ferrule_backends_c)
+
 ferrule_part(verify USES ferrule_ir)
 
 ferrule_part(formats/npy USES ferrule_core dependency::zip)
@@ -64,6 +69,6 @@ target_include_directories(ferrule_library INTERFACE $<BUILD_INTERFACE:${PROJECT
 target_compile_features(ferrule_library INTERFACE cxx_std_20)
 add_library(ferrule::ferrule ALIAS ferrule_library)
 
-ferrule_part(cli PROGRAM USES ferrule_quantize ferrule_verify dependency::cli11 dependency::json)
+ferrule_part(cli PROGRAM USES ferrule_firmware ferrule_quantize ferrule_verify dependency::cli11 dependency::json)
 target_link_options(ferrule_cli PRIVATE LINKER:--gc-sections)
 set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

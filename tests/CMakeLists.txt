@@ -43,6 +43,9 @@ foreach(isa avx2-vnni avx2 baseline)
   set_tests_properties(backends/cpu/${isa} PROPERTIES ENVIRONMENT FERRULE_ISA=${isa})
 endforeach()
 
+ferrule_test(backends/c ferrule_backends_c)
+target_compile_definitions(test_backends_c PRIVATE FERRULE_C_COMPILER="${CMAKE_C_COMPILER}")
+
 ferrule_test(runtime ferrule_runtime)
 
 ferrule_test(formats/onnx_writer ferrule_runtime)

@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "firmware/convert.h"
 #include "opening.h"
 #include "quantizing.h"
 #include "recipe.h"
@@ -212,15 +213,17 @@ nb::dict metadata_of(const PythonModel& model) {
   return metadata;
 }
 
-int convert(nb::handle model, nb::handle out, nb::handle opset, nb::handle weights, nb::handle shapes,
-            nb::handle inputs, nb::handle outputs, nb::handle signature) {
+int64_t convert(nb::handle model, nb::handle out, nb::handle opset, nb::handle weights, nb::handle shapes,
+                nb::handle inputs, nb::handle outputs, nb::handle signature) {
   int number = 0;
   expect(opset.is_none() || (nb::try_cast(opset, number) && number != 0), "expected an opset or None, got {}",
          nb::repr(opset).c_str());
   const std::string path = to_path(out);
   const Network network = open_network(model, weights, reading_options(shapes, inputs, outputs, signature));
   const nb::gil_scoped_release unlocked;
-  return convert_to_onnx(network, path, number);
+  if (!names_c_file(path)) return convert_to_onnx(network, path, number);
+  expect(number == 0, "C has no opset");
+  return convert_to_c(network, path).ram();
 }
 
 nb::set custom_keys_of(const PythonModel& model) {
@@ -251,7 +254,7 @@ void bind_model(nb::module_& module) {
              "Opens a model file or folder, or the content of a file. The format is told from the content.");
   module.def("convert", convert, "path_or_bytes"_a.none(), "out"_a.none(), "opset"_a = nb::none(), nb::kw_only(),
              "weights"_a = nb::none(), "shapes"_a = nb::none(), "inputs"_a = nb::none(), "outputs"_a = nb::none(),
-             "signature"_a = nb::none(), "Writes a model out as simplified, standard ONNX, and returns the opset.");
+             "signature"_a = nb::none(), "Writes a model out as simplified, standard ONNX, or as C.");
 }
 
 }  // namespace

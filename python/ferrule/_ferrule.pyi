@@ -97,6 +97,8 @@ def convert(
 
     With no `opset` that is 17, or the lowest later one that the model needs; a newer ONNX file keeps its own. The other
     arguments are those of `load`.
+
+    If `out` ends in ".c", writes C99 and a header instead, and returns the bytes of RAM that it needs.
     """
 
 def quantize(

@@ -4,6 +4,8 @@
 
 #include "cli/options.h"
 #include "cli/report.h"
+#include "core/text.h"
+#include "firmware/convert.h"
 #include "formats/onnx_writer/write.h"
 
 namespace ferrule::cli {
@@ -11,8 +13,9 @@ namespace {
 
 class Convert final : public Command {
  public:
-  Convert() : Command("convert", "Write a model out as simplified, standard ONNX") {
-    add({{"-o,--out", &out_, "OUT.onnx", "Where to write it", true},
+  Convert() : Command("convert", "Write a model out as simplified, standard ONNX, or as C for a microcontroller") {
+    add({{"-o,--out", &out_, "OUT.onnx|OUT.c", "Where to write it", true},
+         {"--max-ram", &max_ram_, "SIZE", "For C: fail if it needs more RAM than this, such as 64K"},
          {"--opset", &opset_, "N",
           fmt::format("From {} to {}. Default: {}, or the lowest later one that the model needs", kOldestWrittenOpset,
                       kNewestWrittenOpset, kDefaultWrittenOpset)}});
@@ -21,7 +24,10 @@ class Convert final : public Command {
 
   int run() override {
     const Options options = shared_.options();
-    expect_onnx_output(out_);
+    if (names_c_file(out_)) return write_c(options);
+    if (!lowercase(out_).ends_with(".onnx"))
+      throw UsageError(fmt::format("expected an output that ends in .onnx or .c, got {}", out_));
+    if (!max_ram_.empty()) throw UsageError("--max-ram is only for an output that ends in .c");
     if (opset_ != kNotGiven && (opset_ < kOldestWrittenOpset || opset_ > kNewestWrittenOpset)) {
       throw UsageError(
           fmt::format("expected an --opset from {} to {}, got {}", kOldestWrittenOpset, kNewestWrittenOpset, opset_));
@@ -36,7 +42,38 @@ class Convert final : public Command {
  private:
   static constexpr int kNotGiven = INT32_MIN;
 
+  int write_c(const Options& options) const {
+    if (opset_ != kNotGiven) throw UsageError("--opset is only for an output that ends in .onnx");
+    const auto max_ram = max_ram_.empty() ? INT64_MAX : static_cast<int64_t>(parse_bytes("--max-ram", max_ram_));
+    const Network network(shared_.model, options);
+    const std::string header = header_path(out_);
+    for (const std::string& input : {network.label(), options.weights}) {
+      for (const std::string& output : {out_, header}) expect_distinct(output, input);
+    }
+    const Footprint needs = convert_to_c(network, out_, max_ram);
+    if (shared_.json) {
+      print(to_text({{"out", out_},
+                     {"header", header},
+                     {"ram", needs.ram()},
+                     {"arena", needs.arena},
+                     {"state", needs.state},
+                     {"inputs", needs.inputs},
+                     {"outputs", needs.outputs},
+                     {"constants", needs.constants},
+                     {"uses_floats", needs.uses_floats}}));
+    } else {
+      print(
+          fmt::format("{} and {}: C99, {} floating point\n"
+                      "RAM    {} bytes and the stack: arena {}, state {}, inputs {}, outputs {}\n"
+                      "flash  {} bytes of constants, and the code",
+                      out_, header, needs.uses_floats ? "with" : "without", needs.ram(), needs.arena, needs.state,
+                      needs.inputs, needs.outputs, needs.constants));
+    }
+    return 0;
+  }
+
   SharedOptions shared_;
+  std::string max_ram_;
   std::string out_;
   int opset_ = kNotGiven;
 };

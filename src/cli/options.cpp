@@ -30,23 +30,6 @@ std::pair<std::string, Sizes> parse_shape(std::string_view text) {
   return {std::string(text.substr(0, equals)), sizes};
 }
 
-size_t parse_bytes(std::string_view text) {
-  double count = 0;
-  const auto [stop, error] = std::from_chars(text.begin(), text.end(), count);
-  const std::string unit = lowercase({stop, text.end()});
-  bool is_known = unit.empty() || unit == "b";
-  double scale = 1;
-  for (const std::string prefix : {"k", "m", "g", "t"}) {
-    if (is_known) break;
-    scale *= 1024;
-    is_known = unit == prefix || unit == prefix + "b" || unit == prefix + "ib";
-  }
-  if (error != std::errc() || !is_known || !(count * scale >= 1 && count * scale < 0x1p63)) {
-    refuse("--max-memory", "a size such as 512M or 2G", text);
-  }
-  return static_cast<size_t>(count * scale);
-}
-
 void expect_either(std::string_view option, std::string_view given, std::string_view one, std::string_view other) {
   if (given != one && given != other) refuse(option, fmt::format("{} or {}", one, other), given);
 }
@@ -81,12 +64,29 @@ Options SharedOptions::options() const {
   for (const std::string& shape : shapes_) {
     if (!options.shapes.insert(parse_shape(shape)).second) refuse("--shape", "one shape for each input", shape);
   }
-  if (!max_memory_.empty()) options.max_memory = parse_bytes(max_memory_);
+  if (!max_memory_.empty()) options.max_memory = parse_bytes("--max-memory", max_memory_);
   if (options.threads < 0) refuse("--threads", "a positive number", std::to_string(options.threads));
   expect_either("--precision", options.precision, "exact", "fast");
   expect_either("--device", options.device, "cpu", "cuda");
   expect_either("--backend", options.backend, "tuned", "reference");
   return options;
+}
+
+size_t parse_bytes(std::string_view option, std::string_view text) {
+  double count = 0;
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), count);
+  const std::string unit = lowercase({stop, text.end()});
+  bool is_known = unit.empty() || unit == "b";
+  double scale = 1;
+  for (const std::string prefix : {"k", "m", "g", "t"}) {
+    if (is_known) break;
+    scale *= 1024;
+    is_known = unit == prefix || unit == prefix + "b" || unit == prefix + "ib";
+  }
+  if (error != std::errc() || !is_known || !(count * scale >= 1 && count * scale < 0x1p63)) {
+    refuse(option, "a size such as 512M or 2G", text);
+  }
+  return static_cast<size_t>(count * scale);
 }
 
 void expect_onnx_output(const std::string& output) {

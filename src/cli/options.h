@@ -23,6 +23,9 @@ struct SharedOptions {
   std::string max_memory_;
 };
 
+/// The value of an option that takes a size, such as 512M.
+size_t parse_bytes(std::string_view option, std::string_view text);
+
 /// Refuses a name that would mislead about the format.
 void expect_onnx_output(const std::string& output);
 

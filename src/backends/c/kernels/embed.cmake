@@ -1,0 +1,10 @@
+# Makes the kernels' text a string literal, in a file that unit.cpp includes.
+file(GLOB kernels CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernels})
+set(literal "")
+foreach(kernel IN LISTS kernels)
+  file(READ ${kernel} text)
+  string(APPEND literal "R\"kernel(${text}\n)kernel\"\n")
+endforeach()
+file(CONFIGURE OUTPUT embedded/c_kernels.inc CONTENT "@literal@" @ONLY)
+target_include_directories(ferrule_backends_c PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
