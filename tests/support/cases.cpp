@@ -77,6 +77,25 @@ void add_elementwise(Cases& cases) {
   }
 }
 
+void add_pictures(Cases& cases) {
+  for (const int64_t groups : {1, 4, 20}) {
+    cases.add("group norm", {uniform({2, 3, 9, 11}, 5, 7)}, [groups](const Values& in) {
+      const Value x = convolve(in[0], 20, 3);
+      const Value flat = reshape(x, {2, groups, 20 / groups * 99});
+      const Value as_exported = instance_norm(flat, 1, weights_for(x, {groups}), weights_for(x, {groups}), 1e-5);
+      return reshape(as_exported, x.shape()) +
+             group_norm(x, 1, groups, weights_for(x, {20}), weights_for(x, {20}), 1e-3);
+    });
+  }
+  for (const int axis : {0, 1, 2}) {
+    cases.add("blend", {uniform({5, 6, 19}), uniform({7}, -5, 4, DType::i64), uniform({7})}, [axis](const Values& in) {
+      const Value first = gather(in[0], in[1], axis);
+      const Value weights = along(in[2], first, axis);
+      return first * weights + (1 - weights) * gather(in[0], -1 - in[1], axis);
+    });
+  }
+}
+
 void add_rows(Cases& cases) {
   for (const int64_t n : {1, 2, 15, 16, 17, 64, 197, 1025}) {
     cases.add("softmax", {uniform({11, n}, -90, 90)}, [](const Values& in) { return softmax(in[0], 1); });
@@ -449,8 +468,8 @@ Value upsample(Value x, int64_t outputs, int64_t groups, int64_t kernel) {
 const std::vector<Case>& all_cases() {
   static const std::vector<Case> list = [] {
     Cases cases;
-    for (const auto add : {add_elementwise, add_rows, add_products, add_windows, add_movement, add_narrow_types,
-                           add_quantized, add_quantized_weights, add_blocks})
+    for (const auto add : {add_elementwise, add_pictures, add_rows, add_products, add_windows, add_movement,
+                           add_narrow_types, add_quantized, add_quantized_weights, add_blocks})
       add(cases);
     return cases.list;
   }();

@@ -3,6 +3,7 @@
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/normalize.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -32,6 +33,14 @@ std::string Linear::attributes() const {
 Value IntegerLinear::lower(Builder& b, const Values& in) const {
   const Value sums = form.lower(b, {cast(in[0], DType::i32) - in[3], in[1], in[2]});
   return requantize ? b.add(*requantize, {sums}) : sums;
+}
+
+Value Blend::lower(Builder&, const Values& in) const {
+  const auto term = [&](int i) {
+    const Value slices = gather(in[0], in[1 + i], axis);
+    return slices * along(in[3 + i], slices, axis);
+  };
+  return term(0) + term(1);
 }
 
 Value Chain::lower(Builder& b, const Values& in) const {

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/fused.h"
+#include "ops/whole.h"
 #include "rewrite/pattern.h"
 
 namespace ferrule::cpu {
@@ -23,6 +24,15 @@ Rules linear_rules(Precision precision);
 
 /// Makes `IntegerLinear` nodes from the lowerings of quantised operators.
 Rules integer_rules();
+
+/// Finds group norms, for before the layout is chosen.
+Rules group_norm_rules();
+
+/// A group norm over the last axis of three or more, with no transpose.
+Value lower_with_channels_last(const GroupNorm& op, const Values& in);
+
+/// Makes `Blend` nodes.
+Rules blend_rules();
 
 /// Whether a node is a quantised sum that has a kernel.
 bool is_byte_sum(const Node& node);

@@ -50,6 +50,9 @@ Values prepare(Builder& b, Node& node) {
     inputs.push_back(full(b, node.op.as<Quantize>() ? node.type().dtype : inputs[0].dtype(), inputs[1].shape(), 0));
     return b.add_node(node.op, inputs);
   }
+  if (const auto* norm = node.op.as<GroupNorm>(); norm != nullptr && node.type().dtype == DType::f32) {
+    if (norm->axis > 1 && norm->axis == node.type().rank() - 1) return {lower_with_channels_last(*norm, inputs)};
+  }
   return node.op->is_primitive || stays_whole(node) ? Values() : node.op->lower(b, inputs);
 }
 
@@ -62,15 +65,18 @@ Graph prepared(const Graph& graph, bool (*is_kept)(const Node&)) {
   return result;
 }
 
-/// A transposed convolution takes in its scale and bias, and gets its layout, while it is whole.
-bool is_lowered_late(const Node& node) { return node.op.as<ConvTranspose>() && node.type().dtype == DType::f32; }
+/// These get their layout while they are whole, and a transposed convolution its scale and bias too.
+bool is_lowered_late(const Node& node) {
+  return (node.op.as<ConvTranspose>() || node.op.as<GroupNorm>()) && node.type().dtype == DType::f32;
+}
 
 }  // namespace
 
 Graph optimize(const Graph& graph, Precision precision) {
-  static const Rules before_layout = join({portable_rules(), attention_rules()});
+  static const Rules before_layout = join({portable_rules(), attention_rules(), group_norm_rules()});
   // Once the channels are last, a norm over them is a layer norm.
-  const Rules after_layout = join({normalization_rules(), linear_rules(precision), integer_rules(), shaping_rules()});
+  const Rules after_layout =
+      join({normalization_rules(), linear_rules(precision), integer_rules(), shaping_rules(), blend_rules()});
 
   // The casts that `prepare` puts around each step in half precision would hide these formulas.
   static const Rules before_casts = join({activation_rules(), normalization_rules()});

@@ -1,0 +1,78 @@
+// Group norms and resizing, in forms that pass over a large picture as few times as can be.
+#include "backends/cpu/fusion.h"
+#include "ops/gather.h"
+#include "ops/movement.h"
+#include "ops/reduce.h"
+#include "ops/whole.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// Repeats each element of the last axis.
+Value repeat_each(Value x, const Dim& times) {
+  Shape shape = x.shape();
+  shape.push_back(times);
+  return flatten(broadcast_to(unsqueeze(x, {-1}), shape), x.rank() - 1, x.rank() + 1);
+}
+
+/// PyTorch exports a group norm as an instance norm of [batch, groups, all else].
+Value norm_of_picture(Value x, Value norm) {
+  const GroupNorm& op = *norm.as<GroupNorm>();
+  if (x.rank() < 3 || norm.rank() != 3 || op.axis != 1 || norm.dim(0) != x.dim(0) || norm.dim(1) != op.groups)
+    return {};
+  const Dim width = floor_div(x.dim(1), op.groups);
+  if (width * op.groups != x.dim(1) || norm.operand(1).rank() != 1 || norm.operand(2).rank() != 1) return {};
+  return x.builder().add(op, {x, repeat_each(norm.operand(1), width), repeat_each(norm.operand(2), width)});
+}
+
+/// The weights of a product with gathered slices, if they vary only from slice to slice.
+Value slice_weights(Value gathered, Value weights) {
+  const int axis = gathered.as<Gather>()->axis;
+  const Value indices = gathered.operand(1);
+  if (indices.rank() != 1 || indices.dtype() != DType::i64 || weights.rank() > gathered.rank()) return {};
+  Shape shape(gathered.rank(), 1);
+  shape[axis] = indices.dim(0);
+  return with_rank(weights, gathered.rank()).shape() == shape ? reshape(weights, indices.shape()) : Value();
+}
+
+}  // namespace
+
+Value lower_with_channels_last(const GroupNorm& op, const Values& in) {
+  const Value x = in[0];
+  const Dim width = floor_div(x.dim(-1), op.groups);
+  const Axes axes = axis_range(1, x.rank() - 1);
+  const auto group_mean = [&](Value y) {
+    const Value by_channel = mean(y, Sizes(axes.begin(), axes.end()));
+    const Value by_group = mean(reshape(by_channel, {x.dim(0), op.groups, width}), {2});
+    return reshape(repeat_each(by_group, width), by_channel.shape());
+  };
+  const Value center = group_mean(x);
+  const Value distance = center - x;  // Unlike x - center below, so that neither has to be stored.
+  return (x - center) * (in[1] / sqrt(group_mean(distance * distance) + op.epsilon)) + in[2];
+}
+
+Rules group_norm_rules() {
+  using namespace patterns;
+  const Pattern x;
+  const Pattern norm = made_by<GroupNorm>({made_by<Reshape>({x})});
+  return {
+      {"find-group-norm", made_by<Reshape>({norm}), [=](const Match& m) { return norm_of_picture(m[x], m[norm]); }}};
+}
+
+Rules blend_rules() {
+  using namespace patterns;
+  const Pattern x([](Value value) { return value.dtype() == DType::f32; }, {});
+  const std::array<Pattern, 2> taps = {made_by<Gather>({x}), made_by<Gather>({x})};
+  const std::array<Pattern, 2> weights;
+  return {{"find-blend", taps[0] * weights[0] + taps[1] * weights[1], [=](const Match& m) {
+             const int axis = m[taps[0]].as<Gather>()->axis;
+             const Value first = slice_weights(m[taps[0]], m[weights[0]]);
+             const Value second = slice_weights(m[taps[1]], m[weights[1]]);
+             if (!first || !second || first.type() != second.type() || axis != m[taps[1]].as<Gather>()->axis)
+               return Value();
+             return first.builder().add(Blend{axis},
+                                        {m[x], m[taps[0]].operand(1), m[taps[1]].operand(1), first, second});
+           }}};
+}
+
+}  // namespace ferrule::cpu
