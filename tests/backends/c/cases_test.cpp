@@ -13,6 +13,7 @@
 #include "ops/scan.h"
 #include "ops/scatter.h"
 #include "ops/sort.h"
+#include "support/random_graph.h"
 
 namespace ferrule::testing {
 namespace {
@@ -94,6 +95,17 @@ TEST(CBackend, MatchesTheReferenceOnEveryCase) {
     } else {
       EXPECT_THAT([&] { Program().add(c, graph); }, fails_with("float16")) << c.name;
     }
+  }
+  program.check();
+}
+
+TEST(CBackend, MatchesTheReferenceOnRandomGraphs) {
+  std::vector<Case> cases(150);
+  Program program;
+  for (uint32_t i = 0; i < cases.size(); ++i) {
+    RandomGraph random(2 * i, false);  // Odd seeds leave sizes open.
+    cases[i] = {to_string(random.graph()), {random.draw_input()}, {}, 1e-4};
+    program.add(cases[i], random.graph());
   }
   program.check();
 }
