@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/c/order.h"
 #include "core/elements.h"
 #include "core/text.h"
 #include "ir/interpreter.h"
@@ -226,6 +227,25 @@ std::string Function::run(const Group& group) {
   return text + "}\n}\n";
 }
 
+// The search counts whole buffers, so with rows that overlap, the file's own order may still be the better one.
+Schedule Function::arrange() {
+  std::vector<Step> steps;
+  for (const Code& code : codes_) steps.push_back(code.step);
+  std::vector<Buffer> buffers = buffers_;
+  const std::vector<size_t> order = leanest_order(steps, buffers);
+  Schedule schedule = plan_memory(steps, buffers_);
+  if (std::ranges::is_sorted(order)) return schedule;
+
+  std::vector<Code> codes;
+  for (const size_t step : order) codes.push_back(codes_[step]);
+  std::ranges::transform(codes, steps.begin(), &Code::step);
+  Schedule reordered = plan_memory(steps, buffers);
+  if (reordered.arena_bytes >= schedule.arena_bytes) return schedule;
+  codes_ = std::move(codes);
+  buffers_ = std::move(buffers);
+  return reordered;
+}
+
 Routine Function::write() {
   choose_inlined();
   for (const auto& node : graph_.nodes) {
@@ -247,9 +267,7 @@ Routine Function::write() {
     if (count_of(output) == 0) body += fmt::format("(void)output{};\n", i);
   }
 
-  std::vector<Step> steps;
-  for (const Code& code : codes_) steps.push_back(code.step);
-  const Schedule schedule = plan_memory(steps, buffers_);
+  const Schedule schedule = arrange();
   expect(schedule.arena_bytes <= INT32_MAX, "the arena takes over 2 GiB, which is the limit of generated C");
   for (const Group& group : schedule.groups) body += run(group);
   Routine routine = {unit.function("graph", "Runs the steps in order.", join(parameters), body), schedule.arena_bytes};

@@ -105,6 +105,8 @@ class Function {
   bool add_view(Node& node);
   Place allocate(DType dtype, int64_t count, std::string address = {});
   Place copied(Value value, const Place& from);
+  /// Orders the steps and places their buffers.
+  Schedule arrange();
   std::string call_of(const Code& code, const std::string& row);
   std::string run(const Group& group);
 

@@ -9,6 +9,8 @@
 #include "ops/control_flow.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
 #include "ops/pool.h"
 #include "ops/scan.h"
 #include "ops/scatter.h"
@@ -107,6 +109,21 @@ TEST(CBackend, MatchesTheReferenceOnRandomGraphs) {
     cases[i] = {to_string(random.graph()), {random.draw_input()}, {}, 1e-4};
     program.add(cases[i], random.graph());
   }
+  program.check();
+}
+
+TEST(CBackend, FinishesOneWideBranchBeforeItStartsTheNext) {
+  const Case c{"branches", {uniform({1, 8})}, [](const Values& in) {
+                 Values branches;
+                 for (int i = 0; i < 4; ++i) branches.push_back(matmul(in[0], weights_for(in[0], {8, 1000 + i})));
+                 for (Value& wide : branches) wide = matmul(wide, weights_for(wide, {wide.dim(1).value(), 2}));
+                 return Values{concat(branches, 1)};
+               }};
+  const Graph graph = graph_for(c.inputs, c.build);
+  c::Unit unit;
+  EXPECT_LT(c::write_function(unit, c::prepare(graph)).arena_bytes, 2 * 4000);
+  Program program;
+  program.add(c, graph);
   program.check();
 }
 
