@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import layers, measure
+from bench import layers, measure, ocr
 from bench.case import Array, Shape, cached, make_case
 from bench.measure import Result, Settings
 
@@ -97,6 +97,14 @@ class Suite:
                 for figures in (result.figures for result in results if result.figures):
                     figures["bandwidth_percent"] = 100 * floor_ms / figures["latency_ms"]
             yield from results
+
+
+class OcrSuite(Suite):
+    """Its rows are pictures."""
+
+    def run(self, model: Model, thread_counts: list[int], settings: Settings) -> Iterator[Result]:
+        for threads in thread_counts:
+            yield from ocr.compare(model.name, model.file(), threads, settings)
 
 
 GPT2_WEIGHT_BYTES = 4 * (12 * 12 * 768 * 768 + 50257 * 768)
@@ -241,6 +249,11 @@ SUITES = {
         (*_WITH_ONNX_RUNTIME, "openvino"),
     ),
     "layers": Suite("single layers that the ten networks lack", single_layers, engines=_WITH_ONNX_RUNTIME),
+    "ocr": OcrSuite(
+        "from a picture's file to its text, against RapidOCR on ONNX Runtime",
+        lambda options: _in_folder(options.models, "pictures/text/*"),
+        engines=("ferrule", "ferrule-fast", "onnxruntime"),
+    ),
     "formats": Suite(
         "TFLite, Paddle, Caffe and TensorFlow models against their own runtimes",
         formats,

@@ -14,7 +14,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_ferrule NB_STATIC NB_DOMAIN ferrule NB_SUPPRESS_WARNINGS NOSTRIP ${bindings})
-target_link_libraries(_ferrule PRIVATE ferrule_firmware ferrule_quantize Python::NumPy)
+target_link_libraries(_ferrule PRIVATE ferrule_firmware ferrule_quantize ferrule_tasks Python::NumPy)
 target_compile_options(_ferrule PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 ferrule_export_only(_ferrule ${CMAKE_CURRENT_SOURCE_DIR}/bindings/exports.map)
 

@@ -4,8 +4,8 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-# The tests use no libzip, so it is only named.
-cmake -S . -B build/arm -G Ninja -DFERRULE_TESTS=ON -DFERRULE_zip_LIBRARY=zip \
+# The tests use neither libzip nor libyaml, so they are only named.
+cmake -S . -B build/arm -G Ninja -DFERRULE_TESTS=ON -DFERRULE_zip_LIBRARY=zip -DFERRULE_yaml_LIBRARY=yaml \
   -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
   -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
 cmake --build build/arm --target test_backends_cpu

@@ -59,7 +59,13 @@ ferrule_part(verify USES ferrule_ir)
 
 ferrule_part(formats/npy USES ferrule_core dependency::zip)
 
-ferrule_part(quantize FAST USES ferrule_runtime ferrule_formats_npy dependency::stb)
+ferrule_part(pictures FAST USES ferrule_core dependency::stb)
+set_property(SOURCE pictures/resample.cpp PROPERTY COMPILE_OPTIONS -ftree-vectorize)
+
+ferrule_part(tasks USES ferrule_runtime ferrule_formats_npy ferrule_pictures dependency::yaml)
+set_property(SOURCE tasks/segment.cpp tasks/text_boxes.cpp PROPERTY COMPILE_OPTIONS -O2)
+
+ferrule_part(quantize FAST USES ferrule_runtime ferrule_formats_npy ferrule_pictures)
 
 ferrule_part(library SHARED USES ferrule_runtime)
 ferrule_export_only(ferrule_library ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
@@ -69,6 +75,6 @@ target_include_directories(ferrule_library INTERFACE $<BUILD_INTERFACE:${PROJECT
 target_compile_features(ferrule_library INTERFACE cxx_std_20)
 add_library(ferrule::ferrule ALIAS ferrule_library)
 
-ferrule_part(cli PROGRAM USES ferrule_firmware ferrule_quantize ferrule_verify dependency::cli11 dependency::json)
+ferrule_part(cli PROGRAM USES ferrule_firmware ferrule_quantize ferrule_tasks ferrule_verify dependency::cli11 dependency::json)
 target_link_options(ferrule_cli PRIVATE LINKER:--gc-sections)
 set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

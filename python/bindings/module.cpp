@@ -8,6 +8,7 @@
 #include "recipe.h"
 #include "runtime/convert.h"
 #include "runtime/session.h"
+#include "tasks.h"
 
 namespace ferrule::python {
 namespace {
@@ -269,4 +270,5 @@ NB_MODULE(_ferrule, module) {
   bind_tensor_info(module);
   bind_model(module);
   bind_quantize(module);
+  bind_tasks(module);
 }

@@ -126,3 +126,21 @@ def quantize(
     Returns `opset`, the worst output's `error` on that data, and `layers`, each with its `name`, `kind`, `error` and
     whether it was `quantized`. `progress` gets the name of a pass, and how many of how many files it has done.
     """
+
+class _Task:
+    def __init__(
+        self,
+        name: str,
+        model: object,
+        settings: dict[str, str],
+        labels: list[str],
+        weights: object,
+        shapes: object,
+        outputs: object,
+        threads: int,
+        precision: str,
+    ) -> None: ...
+    def prepare(self, picture: object, /) -> NDArray[Any]: ...
+    def predict(self, picture: object, out: object) -> tuple[list[tuple[Any, ...]], Any]: ...
+
+def _read_picture(picture: object, /) -> NDArray[Any]: ...

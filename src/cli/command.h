@@ -47,5 +47,6 @@ std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> verify_command();
 std::unique_ptr<Command> convert_command();
 std::unique_ptr<Command> quantize_command();
+std::unique_ptr<Command> predict_command();
 
 }  // namespace ferrule::cli

@@ -20,7 +20,11 @@ void declare(CLI::App& app, const Parameter& parameter) {
     } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
       // CLI11 would split a value in brackets, and take a later positional argument for one more value.
       const auto append = [target](const std::string& value) { target->push_back(value); };
-      return app.add_option(parameter.names, CLI::callback_t(), parameter.help)->take_all()->each(append);
+      const bool is_positional = !parameter.names.starts_with('-');
+      return app.add_option(parameter.names, CLI::callback_t(), parameter.help)
+          ->allow_extra_args(is_positional)
+          ->take_all()
+          ->each(append);
     } else {
       return app.add_option(parameter.names, *target, parameter.help);
     }
@@ -35,7 +39,8 @@ int complain(std::string_view message, int status) {
 
 int dispatch(int count, char** arguments) {
   const std::unique_ptr<Command> commands[] = {
-      run_command(), inspect_command(), bench_command(), verify_command(), convert_command(), quantize_command(),
+      run_command(),     inspect_command(),  bench_command(),   verify_command(),
+      convert_command(), quantize_command(), predict_command(),
   };
   CLI::App app("Runs trained neural networks from the files that they are already in.", "ferrule");
   app.set_version_flag("--version", fmt::format("ferrule {}", version()));

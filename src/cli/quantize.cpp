@@ -1,36 +1,19 @@
 #include "quantize/quantize.h"
 
-#include <unistd.h>
-
 #include <cmath>
-#include <cstdio>
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "cli/options.h"
+#include "cli/progress.h"
 #include "cli/report.h"
+#include "core/numbers.h"
 
 namespace ferrule::cli {
 namespace {
 
-std::vector<double> parse_numbers(std::string text, std::string_view option) {
-  std::ranges::replace(text, ',', ' ');
-  std::istringstream stream(text);
-  std::vector<double> numbers;
-  while (!(stream >> std::ws).eof()) {
-    if (!(stream >> numbers.emplace_back()))
-      throw UsageError(fmt::format("expected numbers with commas between them after {}", option));
-  }
-  return numbers;
-}
-
-/// Draws a bar on a terminal, and otherwise writes one line for each pass.
-void show_progress(std::string_view pass, size_t done, size_t total) {
-  constexpr size_t kWidth = 30;
-  if (isatty(STDERR_FILENO) == 0 && done < total) return;
-  const std::string bar =
-      fmt::format("{:<20} [{:<{}}] {}/{}", pass, std::string(kWidth * done / total, '#'), kWidth, done, total);
-  std::fputs((bar + (done < total ? "\r" : "\n")).c_str(), stderr);
+std::vector<double> numbers_after(std::string_view option, const std::string& text) {
+  if (const auto numbers = parse_numbers(text)) return *numbers;
+  throw UsageError(fmt::format("expected numbers with commas between them after {}", option));
 }
 
 class Quantize final : public Command {
@@ -55,8 +38,8 @@ class Quantize final : public Command {
     if (weights_only_ != settings_.calibration.empty())
       throw UsageError("expected either --calibration FOLDER or --weights-only");
     expect_onnx_output(out_);
-    settings_.pictures.mean = parse_numbers(mean_, "--mean");
-    settings_.pictures.deviation = parse_numbers(deviation_, "--std");
+    settings_.pictures.mean = numbers_after("--mean", mean_);
+    settings_.pictures.deviation = numbers_after("--std", deviation_);
     if (max_error_ != HUGE_VAL) settings_.max_error = max_error_;
     settings_.progress = show_progress;
     const Network network(shared_.model, options);

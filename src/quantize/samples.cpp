@@ -7,16 +7,13 @@
 #include "core/elements.h"
 #include "core/text.h"
 #include "formats/npy/npy.h"
+#include "pictures/picture.h"
 #include "runtime/arguments.h"
 
 namespace ferrule {
 namespace {
 
 std::string extension_of(const std::filesystem::path& path) { return lowercase(path.extension().string()); }
-
-bool is_picture(std::string_view extension) {
-  return extension == ".png" || extension == ".jpg" || extension == ".jpeg" || extension == ".bmp";
-}
 
 /// The samples in an array, in the input's own type.
 Tensors as_samples(Tensor array, const InputSpec& input) {
@@ -51,7 +48,7 @@ Samples::Samples(const Network& network, const QuantizeOptions& options) : netwo
   for (const auto& entry : std::filesystem::directory_iterator(options.calibration, error)) {
     const std::string extension = extension_of(entry.path());
     const bool is_hidden = entry.path().filename().string().starts_with('.');
-    if (!is_hidden && (extension == ".npy" || extension == ".npz" || is_picture(extension)))
+    if (!is_hidden && (extension == ".npy" || extension == ".npz" || is_picture_name(extension)))
       paths_.push_back(entry.path());
   }
   expect(!error, "{}: cannot read the calibration folder: {}", options.calibration, error.message());
@@ -70,8 +67,8 @@ std::vector<Tensors> Samples::read(const std::string& path) const {
   } else {
     expect(inputs.size() == 1, "the model has {} inputs, so each sample must be a .npz file with an array for each",
            inputs.size());
-    arrays = {{inputs[0].name, is_picture(extension_of(path)) ? read_picture(file.view, inputs[0], options_.pictures)
-                                                              : npy::read_array(file).tensor}};
+    arrays = {{inputs[0].name, is_picture_name(path) ? read_picture(file.view, inputs[0], options_.pictures)
+                                                     : npy::read_array(file).tensor}};
   }
   std::vector<Tensors> samples;
   for (const InputSpec& input : inputs) {

@@ -65,6 +65,14 @@ std::vector<Array> read_archive(const Bytes& file) {
   return arrays;
 }
 
+Bytes read_member(const Bytes& file, const std::string& name, size_t most_bytes) {
+  const Archive archive = open_archive(buffer_source(file.view), ZIP_RDONLY);
+  zip_stat_t entry;
+  expect(zip_stat(archive.get(), name.c_str(), 0, &entry) == 0, "the archive has no file \"{}\"", name);
+  expect(entry.size <= most_bytes, "\"{}\" is over the limit of {} bytes", name, most_bytes);
+  return extract(archive, entry);
+}
+
 std::string write_archive(const std::vector<Array>& arrays) {
   // libzip writes nothing for an empty archive, which is just its end record.
   if (arrays.empty()) return std::string("PK\x05\x06").append(18, '\0');

@@ -22,6 +22,9 @@ bool is_archive(std::string_view content);
 /// Reads a .npz file, compressed or not.
 std::vector<Array> read_archive(const Bytes& file);
 
+/// Any file of a zip archive, which may follow other bytes, as in a TFLite model. Fails if it is over the limit.
+Bytes read_member(const Bytes& file, const std::string& name, size_t most_bytes);
+
 /// The type that holds a tensor in a file: its own, or the next wider one that NumPy has.
 DType stored_type(DType dtype);
 

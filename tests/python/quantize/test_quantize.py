@@ -136,7 +136,7 @@ def test_pictures_are_prepared_as_pillow_does(network, tmp_path):
     for name in ("pictures", "arrays"):
         (tmp_path / name).mkdir()
     Image.fromarray(pixels).save(tmp_path / "pictures" / "a.png")
-    planes = [Image.fromarray(pixels[..., c].astype(np.float32)).resize((24, 24), Image.BILINEAR) for c in (2, 1, 0)]
+    planes = [Image.fromarray(pixels[..., c]).resize((24, 24), Image.BILINEAR) for c in (2, 1, 0)]
     np.save(tmp_path / "arrays" / "a.npy", (np.stack(planes) - np.reshape([100, 120, 140], (3, 1, 1))) / 60)
 
     def input_scale(calibration, **options):
