@@ -21,7 +21,12 @@ struct Place {
 class Placer {
  public:
   Placer(Plan& plan, const Graph& graph, const Analysis& analysis, const Target& target, Bindings& sizes)
-      : plan_(plan), analysis_(analysis), target_(target), sizes_(sizes), values_(graph), shapes_(analysis.shapes.size()) {}
+      : plan_(plan),
+        analysis_(analysis),
+        target_(target),
+        sizes_(sizes),
+        values_(graph),
+        shapes_(analysis.shapes.size()) {}
 
   /// Called for each node from last to first: tells its inputs where it would like them written.
   void announce(Node& node) {
