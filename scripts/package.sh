@@ -3,8 +3,7 @@
 set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 
-apt_install patchelf
-pip_install auditwheel build
+pip_install auditwheel build patchelf
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
