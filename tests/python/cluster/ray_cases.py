@@ -55,8 +55,13 @@ def cluster():
     # A busy machine must not pass for a dead node, or a full one for a reason to kill workers.
     patience = {"health_check_failure_threshold": 100, "memory_monitor_refresh_ms": 0, "enable_worker_prestart": False}
     nodes = Cluster()
-    nodes.add_node(include_dashboard=False, _system_config=patience, wait=False, **node)
-    nodes.add_node(wait=False, **node)
+    try:
+        nodes.add_node(include_dashboard=False, _system_config=patience, wait=False, **node)
+        nodes.add_node(wait=False, **node)
+    except Exception as error:
+        if "timed out during startup" not in str(error):
+            raise
+        pytest.exit(str(error), returncode=os.EX_TEMPFAIL)
     nodes.wait_for_nodes(timeout=300)
     ray.init(address=nodes.address, _node_ip_address="127.0.0.1")
     yield

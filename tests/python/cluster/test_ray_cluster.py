@@ -47,11 +47,13 @@ def test_on_a_cluster_of_two_nodes():
             sys.executable,
             "-m",
             "pytest",
-            "-q",
+            "-qx",
             "--disable-warnings",
             f"--basetemp={folder}/tests",
             cases,
         ]
         result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
     print(result.stdout, result.stderr)
+    if result.returncode == os.EX_TEMPFAIL:
+        pytest.skip("Ray's nodes did not start: each gives its agent a fixed 15 s, too few on an overloaded machine")
     assert result.returncode == 0
