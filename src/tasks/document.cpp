@@ -32,7 +32,7 @@ Document Document::parse(std::string_view text) {
   const std::unique_ptr<yaml_parser_t, decltype(&yaml_parser_delete)> cleanup(&parser, yaml_parser_delete);
   yaml_parser_set_input_string(&parser, reinterpret_cast<const unsigned char*>(text.data()), text.size());
   Document root;
-  root.document_.reset(new yaml_document_t{}, [](yaml_document_t* document) {
+  root.document_ = std::shared_ptr<yaml_document_t>(new yaml_document_t{}, [](yaml_document_t* document) {
     yaml_document_delete(document);
     delete document;
   });
