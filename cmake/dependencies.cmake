@@ -26,34 +26,26 @@ ferrule_headers(stb stb_image.h nothings/stb f0569113c93ad095470c54bf34a17b36646
 ferrule_headers(cli11 CLI/App.hpp CLIUtils/CLI11 v2.1.2 include)
 ferrule_headers(json nlohmann/json.hpp nlohmann/json v3.11.2 include)
 
-# Not through libzip's own package file, which on Debian also asks for its command-line tools.
-find_library(FERRULE_zip_LIBRARY zip)
-find_path(FERRULE_zip_INCLUDE zip.h)
-add_library(dependency::zip INTERFACE IMPORTED)
-if(FERRULE_zip_LIBRARY AND FERRULE_zip_INCLUDE)
-  target_link_libraries(dependency::zip INTERFACE ${FERRULE_zip_LIBRARY})
-  target_include_directories(dependency::zip INTERFACE ${FERRULE_zip_INCLUDE})
-else()
-  # NumPy's archives need only zlib.
-  foreach(extra BUILD_SHARED_LIBS BUILD_TOOLS BUILD_REGRESS BUILD_OSSFUZZ BUILD_EXAMPLES BUILD_DOC LIBZIP_DO_INSTALL
-                ENABLE_BZIP2 ENABLE_LZMA ENABLE_ZSTD ENABLE_GNUTLS ENABLE_MBEDTLS ENABLE_OPENSSL)
+# ferrule_compiled(NAME URL [OPTION...]) does the same for a library that is linked, and switches the options off if it
+# is fetched. It reads no package file, since libzip's on Debian also asks for its command-line tools.
+function(ferrule_compiled name url)
+  find_library(FERRULE_${name}_LIBRARY ${name})
+  find_path(FERRULE_${name}_INCLUDE ${name}.h)
+  add_library(dependency::${name} INTERFACE IMPORTED)
+  if(FERRULE_${name}_LIBRARY AND FERRULE_${name}_INCLUDE)
+    target_link_libraries(dependency::${name} INTERFACE ${FERRULE_${name}_LIBRARY})
+    target_include_directories(dependency::${name} INTERFACE ${FERRULE_${name}_INCLUDE})
+    return()
+  endif()
+  foreach(extra BUILD_SHARED_LIBS ${ARGN})
     option(${extra} "" OFF)
   endforeach()
-  FetchContent_Declare(zip URL https://github.com/nih-at/libzip/archive/refs/tags/v1.11.3.tar.gz)
-  FetchContent_MakeAvailable(zip)
-  target_link_libraries(dependency::zip INTERFACE zip)
-endif()
+  set(CMAKE_POLICY_VERSION_MINIMUM 3.5)  # LibYAML's build file is older than CMake 4 accepts.
+  FetchContent_Declare(${name} URL ${url})
+  FetchContent_MakeAvailable(${name})
+  target_link_libraries(dependency::${name} INTERFACE ${name})
+endfunction()
 
-find_library(FERRULE_yaml_LIBRARY yaml)
-find_path(FERRULE_yaml_INCLUDE yaml.h)
-add_library(dependency::yaml INTERFACE IMPORTED)
-if(FERRULE_yaml_LIBRARY AND FERRULE_yaml_INCLUDE)
-  target_link_libraries(dependency::yaml INTERFACE ${FERRULE_yaml_LIBRARY})
-  target_include_directories(dependency::yaml INTERFACE ${FERRULE_yaml_INCLUDE})
-else()
-  option(BUILD_TESTING "" OFF)
-  set(CMAKE_POLICY_VERSION_MINIMUM 3.5)  # Its build file is older than CMake 4 accepts.
-  FetchContent_Declare(yaml URL https://github.com/yaml/libyaml/archive/refs/tags/0.2.5.tar.gz)
-  FetchContent_MakeAvailable(yaml)
-  target_link_libraries(dependency::yaml INTERFACE yaml)
-endif()
+ferrule_compiled(zip https://github.com/nih-at/libzip/archive/refs/tags/v1.11.3.tar.gz
+                 BUILD_TOOLS BUILD_REGRESS BUILD_OSSFUZZ BUILD_EXAMPLES BUILD_DOC LIBZIP_DO_INSTALL)
+ferrule_compiled(yaml https://github.com/yaml/libyaml/archive/refs/tags/0.2.5.tar.gz BUILD_TESTING)
