@@ -58,6 +58,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--tokens", type=count, default=128, help="length of their text, and of GPT-2's cache (default: 128)")
     add("--avx2", action="store_true", help="hold engines to AVX2, and by default leave out those that cannot be")
     add("--launches", type=count, help="fresh processes for each engine and model (default: 3)")
+    add("--seconds", type=count, default=10, help="of load on the server, in `serving` (default: 10)")
+    add("--rate", type=count, help="its requests a second, in bursts (default: as many as it answers)")
     add("--models", type=Path, default=os.environ.get("FERRULE_MODELS"), help="trained models, as FORMAT/NAME/FILE")
     add("--cache", type=Path, default=BUILD / "networks", help="for exported models (default: build/networks)")
     add("--out", type=Path, default=BUILD / "results", help="for Markdown, JSON and SVG (default: build/results)")
@@ -86,7 +88,8 @@ def main() -> int:
     if not models:
         parser.error("no model matches")
     engines = options.engines or [e for e in suite.engines if not options.avx2 or ENGINES[e].avx2 is not None]
-    settings = Settings(engines, options.launches or suite.launches, options.avx2, options.cache, suite.bound)
+    launches = options.launches or suite.launches
+    settings = Settings(engines, launches, options.avx2, options.cache, suite.bound, options.seconds, options.rate)
 
     results: list[Result] = []
     for number, model in enumerate(models, 1):

@@ -104,6 +104,15 @@ def network(path: Path, name: str, batch: int, size: int, tokens: int, open_size
     _save(model, tuple(inputs.values()), path, input_names=list(inputs), dynamic_shapes=dynamic_shapes)
 
 
+def open_batch(path: Path, name: str) -> None:
+    """Exports one of the picture networks for a batch of any size."""
+    torch.manual_seed(0)
+    model = _PICTURE_NETWORKS[name](224)
+    _randomise(model.eval())
+    _calibrate(model, 224)
+    _save(model, (torch.zeros(2, 3, 224, 224),), path, input_names=["input"], dynamic_shapes=[{0: "batch"}])
+
+
 def gpt2_step(path: Path) -> None:
     """Exports one decoding step of GPT-2, with seeded random weights and a key-value cache of any length."""
     torch.manual_seed(0)

@@ -30,6 +30,10 @@ class Settings:
     cache: Path
     bound: float | None = None
     """Stands in for each engine's own."""
+    seconds: float = 10
+    """How long a server is loaded."""
+    rate: int | None = None
+    """Requests a second, if the server is not to be saturated."""
 
 
 @dataclass

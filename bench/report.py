@@ -15,6 +15,10 @@ TITLES = {
     "unseen_over_seen": "Time on a new shape over time on a seen one",
     "growth_mb": "Resident memory gained over all shapes (MB)",
     "bandwidth_percent": "Share of the memory's bandwidth (%)",
+    "requests_per_second": "Requests a second",
+    "engine_percent": "Share of the engine's own throughput (%)",
+    "failed_requests": "Requests that failed or were answered wrongly",
+    "server_growth_mb": "The server's peak resident memory in the last quarter, less that in the first (MB)",
     "error": "Relative L2 error against the format's own runtime",
 }
 COSTS = {"latency_ms", "first_answer_ms", "memory_mb", "seen_ms"}
@@ -100,6 +104,7 @@ def markdown(results: Sequence[Result], metrics: Sequence[str]) -> str:
     sections = [
         f"### {TITLES[metric]}, {_threads(threads)}\n\n{table(_figures(results, metric, threads), metric in COSTS)}"
         for metric in metrics
+        if metric == metrics[0] or any(metric in result.figures for result in results)
         for threads in sorted({result.threads for result in results})
     ]
     if failures := dict.fromkeys(f"- {r.engine} on {r.case}: {r.failure[:300]}" for r in results if r.failure):

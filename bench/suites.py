@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from bench import layers, measure, ocr
-from bench.case import Array, Shape, cached, make_case
+from bench import layers, measure, ocr, serving
+from bench.case import Array, Case, Shape, cached, make_case
 from bench.measure import Result, Settings
 
 PICTURE_NETWORKS = [
@@ -79,6 +79,7 @@ class Suite:
     engines: tuple[str, ...] = ("ferrule", "onnxruntime", "openvino", "mnn")
     launches: int = 3
     bound: float | None = None
+    compare: Callable[[Case, int, Settings, measure.Job], list[Result]] = measure.compare
 
     def run(self, model: Model, thread_counts: list[int], settings: Settings) -> Iterator[Result]:
         import ferrule
@@ -89,7 +90,7 @@ class Suite:
             yield from (Result(model.name, "Ferrule", threads, failure=str(error)) for threads in thread_counts)
             return
         for threads in thread_counts:
-            results = measure.compare(case, threads, settings, model.job)
+            results = self.compare(case, threads, settings, model.job)
             if "bandwidth_percent" in self.metrics:
                 # A step reads each weight once, and the cache once. The head and the embedding are one table.
                 traffic = GPT2_WEIGHT_BYTES + sum(array.nbytes for array in case.feeds.values())
@@ -200,6 +201,13 @@ def call(options: argparse.Namespace) -> Iterator[Model]:
     yield _layer("relu", layers.one_operator(), options.cache)
 
 
+def served(options: argparse.Namespace) -> Iterator[Model]:
+    yield Model("mobilenet_v2", _exported(options.cache / "mobilenet_v2.onnx", "network", "mobilenet_v2", 1, 224, 128))
+    yield Model(
+        "mobilenet_v2-batched", _exported(options.cache / "mobilenet_v2-batched.onnx", "open_batch", "mobilenet_v2")
+    )
+
+
 def single_layers(options: argparse.Namespace) -> Iterator[Model]:
     return (_layer(name, layer, options.cache) for name, layer in layers.layers().items())
 
@@ -242,6 +250,13 @@ SUITES = {
         launches=1,
     ),
     "call": Suite("the cost of one call from Python", call, engines=_WITH_ONNX_RUNTIME),
+    "serving": Suite(
+        "32 clients of `ferrule serve`, against the engine's own throughput",
+        served,
+        ("requests_per_second", "engine_percent", "failed_requests", "server_growth_mb"),
+        ("ferrule",),
+        compare=serving.compare,
+    ),
     "decoding": Suite(
         "one token of GPT-2, against the memory's bandwidth",
         decoding,

@@ -67,6 +67,8 @@ set_property(SOURCE tasks/segment.cpp tasks/text_boxes.cpp PROPERTY COMPILE_OPTI
 
 ferrule_part(quantize FAST USES ferrule_runtime ferrule_formats_npy ferrule_pictures)
 
+ferrule_part(serve USES ferrule_runtime dependency::httplib dependency::json)
+
 ferrule_part(library SHARED USES ferrule_runtime)
 ferrule_export_only(ferrule_library ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
 set_target_properties(ferrule_library PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME ferrule VERSION ${PROJECT_VERSION}
@@ -75,6 +77,7 @@ target_include_directories(ferrule_library INTERFACE $<BUILD_INTERFACE:${PROJECT
 target_compile_features(ferrule_library INTERFACE cxx_std_20)
 add_library(ferrule::ferrule ALIAS ferrule_library)
 
-ferrule_part(cli PROGRAM USES ferrule_firmware ferrule_quantize ferrule_tasks ferrule_verify dependency::cli11 dependency::json)
+ferrule_part(cli PROGRAM USES ferrule_firmware ferrule_quantize ferrule_serve ferrule_tasks ferrule_verify
+                              dependency::cli11 dependency::json)
 target_link_options(ferrule_cli PRIVATE LINKER:--gc-sections)
 set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -46,6 +46,7 @@ std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> verify_command();
 std::unique_ptr<Command> convert_command();
+std::unique_ptr<Command> serve_command();
 std::unique_ptr<Command> quantize_command();
 std::unique_ptr<Command> predict_command();
 

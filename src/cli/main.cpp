@@ -40,7 +40,7 @@ int complain(std::string_view message, int status) {
 int dispatch(int count, char** arguments) {
   const std::unique_ptr<Command> commands[] = {
       run_command(),     inspect_command(),  bench_command(),   verify_command(),
-      convert_command(), quantize_command(), predict_command(),
+      convert_command(), quantize_command(), predict_command(), serve_command(),
   };
   CLI::App app("Runs trained neural networks from the files that they are already in.", "ferrule");
   app.set_version_flag("--version", fmt::format("ferrule {}", version()));

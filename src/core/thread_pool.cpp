@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "core/sizes.h"
+#include "core/solo.h"
 
 namespace ferrule {
 namespace {
@@ -23,6 +24,7 @@ namespace {
 constexpr std::chrono::microseconds kSpinTime(500);
 
 std::atomic<int> fork_count = 0;
+thread_local bool is_solo_thread = false;
 
 /// Spins until the condition holds, or returns false after some time.
 template <class Condition>
@@ -191,9 +193,11 @@ void ThreadPool::abandon_if_forked() {
   if (workers_ && workers_->lost_in_fork()) std::ignore = workers_.release();
 }
 
+void set_solo(bool is_solo) { is_solo_thread = is_solo; }
+
 void ThreadPool::run(Job& job, size_t first, size_t last) {
-  const std::unique_lock lock(in_use_, std::try_to_lock);
-  if (threads_ == 1 || !lock.owns_lock()) {
+  std::unique_lock lock(in_use_, std::defer_lock);
+  if (threads_ == 1 || is_solo_thread || !lock.try_lock()) {
     for (size_t stage = first; stage < last; ++stage) {
       for (int part = 0; part < job.parts(stage); ++part) job.run(stage, part, 0);
     }

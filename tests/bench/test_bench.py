@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from bench import judge, layers, measure, report
+from bench import judge, layers, measure, report, serving
 from bench.case import make_case
 from bench.engines import Ferrule
 from bench.measure import Result
@@ -61,3 +61,16 @@ def test_ratios_take_the_best_peer_of_each_model_and_own_up_to_gaps():
     assert "| b | 1.00 | 32.0 | 8.00 | 8.00x | 32.00x |" in text
     assert "| **4.00x** (2 of 3) | **8.00x** (2 of 3) |" in text
     assert "- Ferrule on c: crashed" in text
+
+
+def test_the_server_is_loaded_and_its_answers_are_checked(tmp_path, monkeypatch):
+    layers.one_operator().save(tmp_path / "relu.onnx")
+    case = make_case("relu", tmp_path / "relu.onnx")
+    settings = measure.Settings(["ferrule"], launches=1, avx2=False, cache=tmp_path, seconds=0.05)
+
+    (result,) = serving.compare(case, 1, settings, measure.latency_job)
+    assert (result.failure, result.figures["failed_requests"]) == (None, 0)
+    assert result.figures["engine_percent"] > 0
+
+    monkeypatch.setattr(serving, "relative_error", lambda *_: 1.0)
+    assert "requests failed" in serving.compare(case, 1, settings, measure.latency_job)[0].failure

@@ -26,12 +26,17 @@ def models():
 
 
 @pytest.fixture(scope="session")
-def command():
-    """Runs the real `ferrule` command, checks its exit status, and returns the finished process."""
+def program():
+    """The path of the real `ferrule` command."""
     import ferrule
 
     built = Path(ferrule._ferrule.__file__).parents[2] / "ferrule"
-    program = built if built.is_file() else Path(sys.executable).with_name("ferrule")
+    return built if built.is_file() else Path(sys.executable).with_name("ferrule")
+
+
+@pytest.fixture(scope="session")
+def command(program):
+    """Runs the command, checks its exit status, and returns the finished process."""
 
     def run(*arguments, status=0, **options):
         result = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, **options)
