@@ -3,11 +3,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <utility>
 
 #include "core/check.h"
+#include "core/clock.h"
 
 namespace ferrule {
 namespace {
@@ -74,6 +76,26 @@ std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
             munmap(block, length);
             budget->refund(bytes);
           }};
+}
+
+// A huge page usually comes several times sooner than as many small ones. But it can take six times as long, when the
+// kernel has to compact memory or a hypervisor has taken the free blocks back. Small pages then serve for a while, and
+// are left for the kernel to merge later.
+size_t commit_pages(std::byte* block, size_t size, size_t ready, size_t wanted) {
+  constexpr double kSlowSeconds = 1.5e-3;
+  constexpr int kSmallTurns = 24;
+  thread_local int small_turns = 0;
+  if (ready == 0) small_turns = 0;
+  for (; ready < std::min(wanted, size); ready += kHugePage) {
+    const size_t length = std::min(kHugePage, size - ready);
+    const bool is_small = small_turns > 0;
+    const double start = now();
+    if (is_small) madvise(block + ready, kHugePage, MADV_NOHUGEPAGE);
+    madvise(block + ready, length, MADV_POPULATE_WRITE);
+    if (is_small && length >= kHugePage / 2) madvise(block + ready, kHugePage, MADV_HUGEPAGE);
+    small_turns = is_small ? small_turns - 1 : now() - start > kSlowSeconds ? kSmallTurns : 0;
+  }
+  return ready;
 }
 
 }  // namespace ferrule

@@ -47,4 +47,8 @@ std::shared_ptr<std::byte> allocate(size_t bytes);
 /// Like `allocate`, for large and long-lived blocks: zeroed, and in huge pages where the system has them.
 std::shared_ptr<std::byte> allocate_pages(size_t bytes);
 
+/// Has the system back a block from `allocate_pages` from byte `ready` to at least `wanted`, and returns how far that
+/// went. Unlike first touching the pages, it does not wait long for huge ones.
+size_t commit_pages(std::byte* block, size_t size, size_t ready, size_t wanted);
+
 }  // namespace ferrule

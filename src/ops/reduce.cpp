@@ -29,7 +29,8 @@ void Reduce::eval(Eval& e) const {
     for_each_offset(in.shape(), broadcast_strides(out.shape(), out.rank()),
                     [&](int64_t at) { totals[at] = combine(kind, totals[at], *next++); });
     if (kind == Kind::mean && (in.size() > 0 || std::floating_point<T>)) {
-      for (T& total : totals) total /= static_cast<T>(in.size() / out.size());
+      const int64_t count = in.size() / std::max<int64_t>(out.size(), 1);
+      for (T& total : totals) total /= static_cast<T>(count);
     }
     narrow(totals, out);
   });

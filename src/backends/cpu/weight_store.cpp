@@ -34,7 +34,7 @@ void WeightStore::begin(int64_t bytes, bool share) {
   share_ = share;
   std::erase_if(by_content_, [](const auto& entry) { return entry.second.expired(); });
   block_ = nullptr;
-  used_ = 0;
+  used_ = committed_ = 0;
   expected_ = bytes;
 }
 
@@ -48,6 +48,7 @@ std::shared_ptr<const float> WeightStore::find_or_pack(int64_t bytes, const std:
   if (!block_) block_ = allocate_pages(expected_);
   const std::shared_ptr<float> data(
       block_, reinterpret_cast<float*>(block_.get() + std::exchange(used_, used_ + aligned(bytes))));
+  committed_ = commit_pages(block_.get(), expected_, committed_, used_);
   pack(data.get());
   if (shared != nullptr) *shared = data;
   return data;

@@ -44,6 +44,7 @@ class WeightStore {
   std::map<Fingerprint, std::weak_ptr<const float>> by_content_;
   std::shared_ptr<std::byte> block_;
   size_t used_ = 0;
+  size_t committed_ = 0;
   size_t expected_ = 0;
 };
 
