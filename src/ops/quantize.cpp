@@ -6,8 +6,8 @@
 #include "core/elements.h"
 #include "ir/eval.h"
 #include "ops/activation.h"
-#include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/rearrange.h"
 
 namespace ferrule {
 namespace {
@@ -39,10 +39,7 @@ Value spread(Value parameter, Value x, const Granularity& granularity) {
   if (parameter.rank() == 0) return parameter;
   if (block <= 0) return along(parameter, x, axis);
   if (parameter.dim(axis) == 1) return parameter;
-  parameter = unsqueeze(parameter, {axis + 1});
-  Shape repeated = parameter.shape();
-  repeated[axis + 1] = min(block, x.dim(axis));
-  return narrow(flatten(broadcast_to(parameter, repeated), axis, axis + 2), axis, 0, x.dim(axis));
+  return narrow(repeat_each(parameter, axis, min(block, x.dim(axis))), axis, 0, x.dim(axis));
 }
 
 bool is_zero(Value zero_point) { return scalar_of(zero_point) == 0; }

@@ -114,6 +114,13 @@ Value dilate(Value x, int axis, int64_t step, Value fill) {
   return narrow(wide, axis, 0, max(wide.dim(axis) - (step - 1), 0));
 }
 
+Value repeat_each(Value x, int64_t axis, const Dim& times) {
+  const int index = normalize_axis(axis, x.rank());
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + index + 1, times);
+  return flatten(broadcast_to(unsqueeze(x, {index + 1}), shape), index, index + 2);
+}
+
 Value roll(Value x, int64_t axis, const Dim& shift) {
   const Dim& size = x.dim(axis);
   const Dim tail = shift - floor_div(shift, max(size, 1)) * max(size, 1);

@@ -31,6 +31,9 @@ Value squeeze_all(Value x);
 /// Spreads the elements of an axis `step` apart, with `fill` between them. With no value, that is zero.
 Value dilate(Value x, int axis, int64_t step, Value fill = {});
 
+/// Repeats each element along an axis: [a, b] becomes [a, a, b, b].
+Value repeat_each(Value x, int64_t axis, const Dim& times);
+
 /// Rotates an axis: element i moves to i + shift.
 Value roll(Value x, int64_t axis, const Dim& shift);
 

@@ -5,8 +5,8 @@
 #include "backends/cpu/simd/processor.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
-#include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/rearrange.h"
 #include "rewrite/rules.h"
 
 namespace ferrule::cpu {
@@ -145,9 +145,7 @@ std::optional<Product> as_product(Value result, Value input, bool may_use_winogr
   Linear linear{result.type(), method_for(*op, weights, result, may_use_winograd), op->window, op->groups};
   if (linear.method == Linear::Method::depthwise && weights.dim(0) != op->groups) {
     // Each input channel feeds several outputs, so it is repeated.
-    Shape repeated = input.shape();
-    repeated.push_back(floor_div(weights.dim(0), op->groups));
-    input = flatten(broadcast_to(unsqueeze(input, {-1}), repeated), input.rank() - 1, input.rank() + 1);
+    input = repeat_each(input, -1, floor_div(weights.dim(0), op->groups));
     linear.groups = weights.dim(0).value();
   }
   return Product{std::move(linear), input, weights};

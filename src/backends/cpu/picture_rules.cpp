@@ -1,19 +1,12 @@
 // Group norms and resizing, in forms that pass over a large picture as few times as can be.
 #include "backends/cpu/fusion.h"
 #include "ops/gather.h"
-#include "ops/movement.h"
+#include "ops/rearrange.h"
 #include "ops/reduce.h"
 #include "ops/whole.h"
 
 namespace ferrule::cpu {
 namespace {
-
-/// Repeats each element of the last axis.
-Value repeat_each(Value x, const Dim& times) {
-  Shape shape = x.shape();
-  shape.push_back(times);
-  return flatten(broadcast_to(unsqueeze(x, {-1}), shape), x.rank() - 1, x.rank() + 1);
-}
 
 /// PyTorch exports a group norm as an instance norm of [batch, groups, all else].
 Value norm_of_picture(Value x, Value norm) {
@@ -22,7 +15,7 @@ Value norm_of_picture(Value x, Value norm) {
     return {};
   const Dim width = floor_div(x.dim(1), op.groups);
   if (width * op.groups != x.dim(1) || norm.operand(1).rank() != 1 || norm.operand(2).rank() != 1) return {};
-  return x.builder().add(op, {x, repeat_each(norm.operand(1), width), repeat_each(norm.operand(2), width)});
+  return x.builder().add(op, {x, repeat_each(norm.operand(1), -1, width), repeat_each(norm.operand(2), -1, width)});
 }
 
 /// The weights of a product with gathered slices, if they vary only from slice to slice.
@@ -44,7 +37,7 @@ Value lower_with_channels_last(const GroupNorm& op, const Values& in) {
   const auto group_mean = [&](Value y) {
     const Value by_channel = mean(y, Sizes(axes.begin(), axes.end()));
     const Value by_group = mean(reshape(by_channel, {x.dim(0), op.groups, width}), {2});
-    return reshape(repeat_each(by_group, width), by_channel.shape());
+    return reshape(repeat_each(by_group, -1, width), by_channel.shape());
   };
   const Value center = group_mean(x);
   const Value distance = center - x;  // Unlike x - center below, so that neither has to be stored.

@@ -1,7 +1,7 @@
 #include "formats/onnx/table.h"
 #include "ops/activation.h"
-#include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/rearrange.h"
 #include "ops/reduce.h"
 
 namespace ferrule::onnx {
@@ -18,7 +18,7 @@ Value group_normalization(NodeReader& n) {
   // Before opset 21 the scale and the offset have an element for each group.
   const auto per_channel = [&](Value factor) {
     if (n.opset >= 21 || factor.shape() == Shape{x.dim(1)}) return factor;
-    return flatten(broadcast_to(reshape(factor, {groups, 1}), {groups, floor_div(x.dim(1), groups)}), 0, 2);
+    return repeat_each(reshape(factor, {groups}), 0, floor_div(x.dim(1), groups));
   };
   return group_norm(x, 1, groups, per_channel(n.input(1)), per_channel(n.input(2)), n.number("epsilon", 1e-5F));
 }

@@ -3,9 +3,9 @@
 #include "formats/paddle/node_reader.h"
 #include "ops/elementwise.h"
 #include "ops/gather.h"
-#include "ops/movement.h"
 #include "ops/nonzero.h"
 #include "ops/range.h"
+#include "ops/rearrange.h"
 #include "ops/scan.h"
 #include "ops/scatter.h"
 #include "ops/sequence.h"
@@ -166,9 +166,7 @@ Value repeat_interleave(NodeReader& n) {
     const Value each = broadcast_to(counts, {x.dim(axis)});
     return gather(x, owners(each, max(n.b.read_sizes(sum(each, {0}))[0], 0)), axis);
   }
-  Shape shape = x.shape();
-  shape.insert(shape.begin() + axis + 1, n.integer(name));
-  return flatten(broadcast_to(unsqueeze(x, {axis + 1}), shape), axis, axis + 2);
+  return repeat_each(x, axis, n.integer(name));
 }
 
 Value triangle_row(NodeReader& n) {
