@@ -19,6 +19,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-Os -DNDEBUG")
 
 include(cmake/dependencies.cmake)
+include(cmake/linking.cmake)
 include(cmake/parts.cmake)
 
 add_subdirectory(src)

@@ -40,10 +40,3 @@ function(ferrule_part folder)
     endif()
   endforeach()
 endfunction()
-
-# ferrule_export_only(TARGET SCRIPT) hides all of a shared library but what the linker script names, and drops the code
-# that this leaves unused.
-function(ferrule_export_only target script)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${script} LINKER:--gc-sections)
-  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
-endfunction()

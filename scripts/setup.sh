@@ -45,7 +45,7 @@ build() {
     "${@/#/--config-settings=cmake.define.}" "$root"
 }
 
-apt_install ca-certificates ccache cmake g++ ninja-build pkg-config python3-dev python3-venv \
+apt_install ca-certificates ccache cmake g++ lld-19 ninja-build pkg-config python3-dev python3-venv \
   libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libprotozero-dev libstb-dev libxxhash-dev libyaml-dev \
   libcpp-httplib-dev libzip-dev nlohmann-json3-dev
 [[ -x $root/.venv/bin/pip ]] || python3 -m venv "$root/.venv"

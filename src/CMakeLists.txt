@@ -71,6 +71,7 @@ ferrule_part(serve USES ferrule_runtime dependency::httplib dependency::json)
 
 ferrule_part(library SHARED USES ferrule_runtime)
 ferrule_export_only(ferrule_library ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
+ferrule_pack_relocations(ferrule_library)
 set_target_properties(ferrule_library PROPERTIES OUTPUT_NAME ferrule EXPORT_NAME ferrule VERSION ${PROJECT_VERSION}
                                                  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_include_directories(ferrule_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
