@@ -73,6 +73,12 @@ def _threads(count: int) -> str:
     return "1 thread" if count == 1 else f"{count} threads"
 
 
+def markdown_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Returns a table whose first column is names and whose others are figures."""
+    lines = [titles, ["---", *["--:"] * (len(titles) - 1)], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
 def table(figures: Figures, with_ratios: bool) -> str:
     """Returns one metric as a Markdown table, with our ratios to the peers and their geometric means."""
     engines = _engines(figures)
@@ -88,7 +94,7 @@ def table(figures: Figures, with_ratios: bool) -> str:
         for title, (group, ours) in ratios_by_title.items()
         if with_ratios and ours in engines and set(group) & set(engines)
     }
-    lines = [["Model", *engines, *against], ["---", *["--:"] * (len(engines) + len(against))]]
+    lines = []
     for case, row in figures.items():
         ratios = [_ratio(row, *pair) for pair in against.values()]
         cells = [_number(row[engine]) if engine in row else "" for engine in engines]
@@ -96,7 +102,7 @@ def table(figures: Figures, with_ratios: bool) -> str:
     if against and len(figures) > 1:
         means = [_mean([_ratio(row, *pair) for row in figures.values()]) for pair in against.values()]
         lines.append(["**Geometric mean**", *[""] * len(engines), *means])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown_table(["Model", *engines, *against], lines)
 
 
 def markdown(results: Sequence[Result], metrics: Sequence[str]) -> str:

@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from bench import layers, measure, ocr, serving
+from bench import measure, ocr, serving
 from bench.case import Array, Case, Shape, cached, make_case
 from bench.measure import Result, Settings
+from bench.trial import Drawn, Trial
 
 PICTURE_NETWORKS = [
     "resnet18",
@@ -129,10 +130,6 @@ def _in_folder(folder: Path | None, *patterns: str) -> Iterator[Model]:
         yield Model(name, functools.partial(Path, path), OPEN_INPUTS.get(name, {}))
 
 
-def _layer(name: str, layer: layers.Layer, cache: Path) -> Model:
-    return Model(name, functools.partial(cached, cache / "layers" / f"{name}.onnx", layer.save), layer.feeds)
-
-
 def networks(options: argparse.Namespace) -> Iterator[Model]:
     for name in PICTURE_NETWORKS + TEXT_NETWORKS:
         size, usual = (options.tokens, 128) if name in TEXT_NETWORKS else (options.size, 224)
@@ -198,7 +195,8 @@ def decoding(options: argparse.Namespace) -> Iterator[Model]:
 
 
 def call(options: argparse.Namespace) -> Iterator[Model]:
-    yield _layer("relu", layers.one_operator(), options.cache)
+    model, feeds = Trial("Relu", Drawn((16,))).build()
+    yield Model("relu", lambda: cached(options.cache / "relu.onnx", lambda path: path.write_bytes(model)), feeds)
 
 
 def served(options: argparse.Namespace) -> Iterator[Model]:
@@ -206,10 +204,6 @@ def served(options: argparse.Namespace) -> Iterator[Model]:
     yield Model(
         "mobilenet_v2-batched", _exported(options.cache / "mobilenet_v2-batched.onnx", "open_batch", "mobilenet_v2")
     )
-
-
-def single_layers(options: argparse.Namespace) -> Iterator[Model]:
-    return (_layer(name, layer, options.cache) for name, layer in layers.layers().items())
 
 
 def formats(options: argparse.Namespace) -> Iterator[Model]:
@@ -263,7 +257,6 @@ SUITES = {
         ("latency_ms", "bandwidth_percent"),
         (*_WITH_ONNX_RUNTIME, "openvino"),
     ),
-    "layers": Suite("single layers that the ten networks lack", single_layers, engines=_WITH_ONNX_RUNTIME),
     "ocr": OcrSuite(
         "from a picture's file to its text, against RapidOCR on ONNX Runtime",
         lambda options: _in_folder(options.models, "pictures/text/*"),

@@ -5,10 +5,11 @@ import os
 import numpy as np
 import pytest
 
-from bench import judge, layers, measure, report, serving
+from bench import judge, measure, operators, report, serving
 from bench.case import make_case
 from bench.engines import Ferrule
 from bench.measure import Result
+from bench.trial import Drawn, Trial
 
 
 def off_by_one_job(kind, case, threads):
@@ -27,7 +28,7 @@ def dying_job(kind, case, threads):
     ("job", "failure"), [(measure.latency_job, None), (off_by_one_job, "wrong answer"), (dying_job, "crashed")]
 )
 def test_only_a_right_engine_gets_figures(tmp_path, job, failure):
-    layers.one_operator().save(tmp_path / "relu.onnx")
+    (tmp_path / "relu.onnx").write_bytes(Trial("Relu", Drawn((16,))).build()[0])
     settings = measure.Settings(["ferrule", "onnxruntime"], launches=1, avx2=False, cache=tmp_path)
 
     peer, ours = measure.compare(make_case("relu", tmp_path / "relu.onnx"), 1, settings, job)
@@ -64,7 +65,7 @@ def test_ratios_take_the_best_peer_of_each_model_and_own_up_to_gaps():
 
 
 def test_the_server_is_loaded_and_its_answers_are_checked(tmp_path, monkeypatch):
-    layers.one_operator().save(tmp_path / "relu.onnx")
+    (tmp_path / "relu.onnx").write_bytes(Trial("Relu", Drawn((16,))).build()[0])
     case = make_case("relu", tmp_path / "relu.onnx")
     settings = measure.Settings(["ferrule"], launches=1, avx2=False, cache=tmp_path, seconds=0.05)
 
@@ -74,3 +75,23 @@ def test_the_server_is_loaded_and_its_answers_are_checked(tmp_path, monkeypatch)
 
     monkeypatch.setattr(serving, "relative_error", lambda *_: 1.0)
     assert "requests failed" in serving.compare(case, 1, settings, measure.latency_job)[0].failure
+
+
+def test_the_sweep_times_only_right_answers(monkeypatch):
+    trial = Trial("Add", Drawn((5,), "int64"), [2**60])
+    assert operators.measure("arithmetic", trial, threads=1, turns=1).ratio > 0
+
+    right = operators.open_ferrule
+    monkeypatch.setattr(operators, "open_ferrule", lambda *how: lambda feeds: [y + 1 for y in right(*how)(feeds)])
+    wrong = operators.measure("arithmetic", trial, threads=1, turns=1)
+    assert (wrong.ratio, wrong.failure) == (None, "5 elements differ")
+
+
+def test_the_sweep_lists_the_slower_trials_worst_first():
+    times = {"ahead": (1, 8), "behind": (5, 4), "far behind": (32, 5), "refused": (None, None)}
+
+    text = operators.markdown([operators.Outcome("cast", name, *pair) for name, pair in times.items()])
+
+    assert "| cast | 3 | 2 | 1 | 1.00x | 0.16x |" in text
+    assert "| cast: far behind | 32.0 | 5.0 | 0.16x |\n| cast: behind | 5.0 | 4.0 | 0.80x |\n\n" in text
+    assert "refused 1 " in text
