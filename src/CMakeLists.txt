@@ -1,4 +1,5 @@
 ferrule_part(core FAST USES dependency::fmt Threads::Threads)
+set_property(SOURCE core/fmt.cpp PROPERTY COMPILE_OPTIONS -Os)
 
 ferrule_part(ir USES ferrule_core)
 
@@ -46,6 +47,10 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 
 ferrule_part(backends/cpu FAST USES ferrule_backends_cpu_simd ferrule_rewrite dependency::xxhash)
+# These only rewrite the graph, once.
+file(GLOB rules CONFIGURE_DEPENDS backends/cpu/*_rules.cpp)
+set_property(SOURCE ${rules} backends/cpu/chaining.cpp backends/cpu/fused.cpp backends/cpu/optimize.cpp
+                    backends/cpu/shaping.cpp PROPERTY COMPILE_OPTIONS -Os)
 
 ferrule_part(runtime USES ferrule_formats_onnx_writer ferrule_backends_cpu ferrule_formats_open)
 set_property(SOURCE runtime/model.cpp PROPERTY COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
