@@ -9,20 +9,24 @@ set_property(SOURCE ops/binary.cpp ops/detection.cpp ops/scan.cpp ops/scatter.cp
 
 ferrule_part(formats EXCEPT open USES ferrule_ops dependency::protozero)
 
-ferrule_part(formats/onnx USES ferrule_formats)
+ferrule_part(formats/onnx IF FERRULE_ONNX USES ferrule_formats)
 
-ferrule_part(formats/paddle USES ferrule_formats dependency::json)
+ferrule_part(formats/paddle IF FERRULE_PADDLE USES ferrule_formats dependency::json)
 
-ferrule_part(formats/tensorflow USES ferrule_formats)
+ferrule_part(formats/tensorflow IF FERRULE_TENSORFLOW USES ferrule_formats)
 
-ferrule_part(formats/caffe USES ferrule_formats)
+ferrule_part(formats/caffe IF FERRULE_CAFFE USES ferrule_formats)
 
-ferrule_part(formats/tflite USES ferrule_formats dependency::flatbuffers)
+# The tasks read a TFLite file's metadata through this, with or without the importer.
+if(FERRULE_TFLITE OR FERRULE_TASKS)
+  ferrule_part(formats/tflite/flat_table USES ferrule_core dependency::flatbuffers)
+endif()
 
-# Each importer is a part of its own above this line, and open.cpp may use them all.
-get_directory_property(importers BUILDSYSTEM_TARGETS)
-list(FILTER importers INCLUDE REGEX "^ferrule_formats")
-ferrule_part(formats/open USES ${importers})
+ferrule_part(formats/tflite IF FERRULE_TFLITE EXCEPT flat_table USES ferrule_formats ferrule_formats_tflite_flat_table)
+
+ferrule_part(formats/open USES ferrule_formats ferrule_formats_onnx ferrule_formats_paddle ferrule_formats_tensorflow
+                               ferrule_formats_caffe ferrule_formats_tflite)
+ferrule_tell(formats/open.cpp FERRULE_ONNX FERRULE_TFLITE FERRULE_CAFFE FERRULE_TENSORFLOW FERRULE_PADDLE)
 
 ferrule_part(rewrite USES ferrule_ops)
 
@@ -52,8 +56,10 @@ file(GLOB rules CONFIGURE_DEPENDS backends/cpu/*_rules.cpp)
 set_property(SOURCE ${rules} backends/cpu/chaining.cpp backends/cpu/fused.cpp backends/cpu/optimize.cpp
                     backends/cpu/shaping.cpp PROPERTY COMPILE_OPTIONS -Os)
 
-ferrule_part(runtime USES ferrule_formats_onnx_writer ferrule_backends_cpu ferrule_formats_open)
+ferrule_part(runtime EXCEPT convert USES ferrule_backends_cpu ferrule_formats_open)
 set_property(SOURCE runtime/model.cpp PROPERTY COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
+
+ferrule_part(runtime/convert USES ferrule_runtime ferrule_formats_onnx_writer)
 
 ferrule_part(backends/c USES ferrule_plan ferrule_rewrite)
 include(backends/c/kernels/embed.cmake)
@@ -62,17 +68,18 @@ ferrule_part(firmware USES ferrule_runtime ferrule_backends_c)
 
 ferrule_part(verify USES ferrule_ir)
 
-ferrule_part(formats/npy USES ferrule_core dependency::zip)
+ferrule_part(formats/npy IF FERRULE_COMMAND USES ferrule_core dependency::zip)
 
-ferrule_part(pictures FAST USES ferrule_core dependency::stb)
+ferrule_part(pictures IF FERRULE_COMMAND FAST USES ferrule_core dependency::stb)
 set_property(SOURCE pictures/resample.cpp PROPERTY COMPILE_OPTIONS -ftree-vectorize)
 
-ferrule_part(tasks USES ferrule_runtime ferrule_formats_npy ferrule_pictures dependency::yaml)
+ferrule_part(tasks IF FERRULE_TASKS USES ferrule_runtime ferrule_formats_npy ferrule_formats_tflite_flat_table
+                                         ferrule_pictures dependency::yaml)
 set_property(SOURCE tasks/segment.cpp tasks/text_boxes.cpp PROPERTY COMPILE_OPTIONS -O2)
 
-ferrule_part(quantize FAST USES ferrule_runtime ferrule_formats_npy ferrule_pictures)
+ferrule_part(quantize IF FERRULE_COMMAND FAST USES ferrule_runtime_convert ferrule_formats_npy ferrule_pictures)
 
-ferrule_part(serve USES ferrule_runtime dependency::httplib dependency::json)
+ferrule_part(serve IF FERRULE_SERVER USES ferrule_runtime dependency::httplib dependency::json)
 
 ferrule_part(library SHARED USES ferrule_runtime)
 ferrule_export_only(ferrule_library ${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map)
@@ -83,7 +90,17 @@ target_include_directories(ferrule_library INTERFACE $<BUILD_INTERFACE:${PROJECT
 target_compile_features(ferrule_library INTERFACE cxx_std_20)
 add_library(ferrule::ferrule ALIAS ferrule_library)
 
+if(NOT FERRULE_COMMAND)
+  return()
+endif()
 ferrule_part(cli PROGRAM USES ferrule_firmware ferrule_quantize ferrule_serve ferrule_tasks ferrule_verify
                               dependency::cli11 dependency::json)
+ferrule_tell(cli/main.cpp FERRULE_TASKS FERRULE_SERVER)
+if(NOT FERRULE_TASKS)
+  set_property(SOURCE cli/predict.cpp PROPERTY HEADER_FILE_ONLY ON)
+endif()
+if(NOT FERRULE_SERVER)
+  set_property(SOURCE cli/serve.cpp PROPERTY HEADER_FILE_ONLY ON)
+endif()
 target_link_options(ferrule_cli PRIVATE LINKER:--gc-sections)
 set_target_properties(ferrule_cli PROPERTIES OUTPUT_NAME ferrule RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

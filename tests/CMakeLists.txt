@@ -38,7 +38,7 @@ ferrule_test(formats ferrule_formats_open)
 target_compile_definitions(test_formats PRIVATE FERRULE_DOCS="${PROJECT_SOURCE_DIR}/docs")
 
 ferrule_test(backends/cpu ferrule_backends_cpu)
-foreach(isa avx2-vnni avx2 baseline)
+foreach(isa avx512 avx2-vnni avx2 baseline)
   add_test(NAME backends/cpu/${isa} COMMAND test_backends_cpu --gtest_brief=1)
   set_tests_properties(backends/cpu/${isa} PROPERTIES ENVIRONMENT FERRULE_ISA=${isa})
 endforeach()
@@ -48,7 +48,7 @@ target_compile_definitions(test_backends_c PRIVATE FERRULE_C_COMPILER="${CMAKE_C
 
 ferrule_test(runtime ferrule_runtime)
 
-ferrule_test(formats/onnx_writer ferrule_runtime)
+ferrule_test(formats/onnx_writer ferrule_runtime_convert)
 
 ferrule_test(verify ferrule_verify)
 

@@ -13,6 +13,18 @@ namespace {
 constexpr int kFailure = 1;
 constexpr int kWrongCall = 2;
 
+/// Stands for a command that the build leaves out, and says so whatever its arguments.
+class LeftOut final : public Command {
+ public:
+  LeftOut(std::string name, std::string_view option)
+      : Command(std::move(name), fmt::format("Left out of this build ({}=OFF)", option)), option_(option) {}
+
+  int run() override { fail("this build of Ferrule leaves out `{}` ({}=OFF)", name, option_); }
+
+ private:
+  std::string_view option_;
+};
+
 void declare(CLI::App& app, const Parameter& parameter) {
   const auto add = [&]<class T>(T* target) {
     if constexpr (std::is_same_v<T, bool>) {
@@ -39,14 +51,21 @@ int complain(std::string_view message, int status) {
 
 int dispatch(int count, char** arguments) {
   const std::unique_ptr<Command> commands[] = {
-      run_command(),     inspect_command(),  bench_command(),   verify_command(),
-      convert_command(), quantize_command(), predict_command(), serve_command(),
+      run_command(),
+      inspect_command(),
+      bench_command(),
+      verify_command(),
+      convert_command(),
+      quantize_command(),
+      FERRULE_TASKS ? predict_command() : std::make_unique<LeftOut>("predict", "FERRULE_TASKS"),
+      FERRULE_SERVER ? serve_command() : std::make_unique<LeftOut>("serve", "FERRULE_SERVER"),
   };
   CLI::App app("Runs trained neural networks from the files that they are already in.", "ferrule");
   app.set_version_flag("--version", fmt::format("ferrule {}", version()));
   app.require_subcommand(0, 1);
   for (const auto& command : commands) {
     CLI::App& parser = *app.add_subcommand(command->name, command->summary);
+    parser.allow_extras(command->parameters.empty());
     for (const Parameter& parameter : command->parameters) declare(parser, parameter);
   }
   try {

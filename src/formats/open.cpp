@@ -16,11 +16,35 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The formats in the order in which they are tried: those with the surest signature come first.
+struct Importer {
+  std::string_view option;  ///< Of CMake.
+  const Format* format;     ///< Null if the option is off.
+};
+
+/// In the order in which they are tried: those with the surest signature come first.
+constexpr Importer kImporters[] = {
+    {"FERRULE_TFLITE", FERRULE_TFLITE ? &tflite::kFormat : nullptr},
+    {"FERRULE_PADDLE", FERRULE_PADDLE ? &paddle::kFormat : nullptr},
+    {"FERRULE_CAFFE", FERRULE_CAFFE ? &caffe::kFormat : nullptr},
+    {"FERRULE_TENSORFLOW", FERRULE_TENSORFLOW ? &tensorflow::kFormat : nullptr},
+    {"FERRULE_ONNX", FERRULE_ONNX ? &onnx::kFormat : nullptr},
+};
+
 std::vector<Format> formats() {
-  return {
-      tflite::kFormat, paddle::kFormat, caffe::kFormat, tensorflow::kFormat, onnx::kFormat,
-  };
+  std::vector<Format> built;
+  for (const Importer& importer : kImporters) {
+    if (importer.format != nullptr) built.push_back(*importer.format);
+  }
+  return built;
+}
+
+/// Ends the message about a file that no importer knows. It is empty in a full build.
+std::string note_on_left_out_formats() {
+  std::vector<std::string> options;
+  for (const Importer& importer : kImporters) {
+    if (importer.format == nullptr) options.push_back(fmt::format("{}=OFF", importer.option));
+  }
+  return options.empty() ? "" : fmt::format("; this build of Ferrule leaves out formats ({})", join(options));
 }
 
 std::optional<Format> format_of(std::string_view content) {
@@ -60,7 +84,8 @@ std::string find_model_file(const std::string& path) {
       complaints[likelihood(name)] = fmt::format(" ({}: {})", name, complaint.what());
     }
   }
-  expect(!models.empty(), "the folder holds no model{}", complaints.empty() ? "" : complaints.begin()->second);
+  expect(!models.empty(), "the folder holds no model{}{}", complaints.empty() ? "" : complaints.begin()->second,
+         note_on_left_out_formats());
   std::vector<std::string>& best = models.rbegin()->second;
   std::ranges::sort(best);
   expect(best.size() == 1, "the folder holds several models, so name one: {}", join(best));
@@ -73,7 +98,8 @@ std::unique_ptr<ModelFile> open_model(const Origin& origin) {
   if (const std::optional<Format> format = format_of(content)) return format->open(origin);
   std::vector<std::string> names;
   for (const Format& format : formats()) names.emplace_back(format.name);
-  fail("expected a model ({}), got a file that starts with \"{}\"", join(names), printable(content.substr(0, 16)));
+  fail("expected a model ({}), got a file that starts with \"{}\"{}", join(names), printable(content.substr(0, 16)),
+       note_on_left_out_formats());
 }
 
 }  // namespace ferrule
