@@ -327,9 +327,13 @@ void add_quantized(Cases& cases) {
                              {18, 12, 3, 1, 2},
                              {21, 21, 3, 1, 21},
                              {150, 150, 3, 2, 150},
-                             {8, 16, 5, 2, 8}}) {
+                             {8, 16, 5, 2, 8},
+                             {64, 67, 3, 1, 1},
+                             {1, 9, 5, 2, 1},
+                             {64, 16, 1, 2, 1},
+                             {400, 400, 3, 1, 400}}) {
         cases.add(
-            fmt::format("quantized conv {}", l), {bytes({2, l[0], 15, 16})},
+            fmt::format("quantized conv {}", l), {bytes({2, l[0], 19, l[0] == 64 ? 22 : 15})},
             [=](const Values& in) {
               const Window window{{l[2], l[2]}, {l[3], l[3]}, {1, 1}, Shape(2, l[2] / 2), Shape(2, l[2] / 2)};
               const QuantizedConv op{{window, l[4]}, input, weights(l[1], 0), result(l[0] / l[4] * l[2] * l[2])};

@@ -37,6 +37,9 @@ Rules blend_rules();
 /// Whether a node is a quantised sum that has a kernel.
 bool is_byte_sum(const Node& node);
 
+/// Whether a node is a max pool that has a kernel for its bytes.
+bool is_byte_pool(const Node& node);
+
 /// What a node would run as in a `Chain`, if it can be in one.
 std::optional<simd::Operation> link_operation(const Node& node);
 

@@ -1,96 +1,81 @@
-// The tasks for each method of an `IntegerLinear` node. Sums wrap in 32 bits and never saturate, so every instruction
-// set gives the reference's answer exactly.
+// The tasks for each method of an `IntegerLinear` node.
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "backends/cpu/integer_weights.h"
-#include "backends/cpu/matrix.h"
+#include "backends/cpu/simd/bytes.h"
 #include "backends/cpu/window_task.h"
 
 namespace ferrule::cpu {
 namespace {
 
-constexpr int64_t kRowsAtOnce = 192;
+constexpr int64_t kStagedRows = 192;
 
 struct Layer {
   const IntegerLinear& op;
   IntegerWeights weights;
   std::optional<simd::Rescaling> rescaling;
+  /// What the kernel's reading adds to each byte of the input: 128, -128, or nothing if it reads them as they are.
+  int32_t lift;
+  std::vector<int32_t> offsets = {};  ///< If the input's zero point is a constant.
+
+  /// The kernels leave the zero point in the input, and these make up for it.
+  void find_offsets(int32_t zero_point, Range columns, int32_t* out) const {
+    const auto zero = static_cast<uint32_t>(zero_point + lift);
+    for (int64_t i = columns.begin; i < columns.end; ++i)
+      out[i] = static_cast<int32_t>(weights.bias[i] - zero * weights.totals[i]);
+  }
 };
 
-/// What all methods share. Its scratch, at the start of the task's, holds offsets, then sums and then sums of inputs.
+/// What all methods share. The task's scratch starts with offsets.
 class BoundLayer {
  public:
   BoundLayer(const Layer& layer, std::span<const View> operands, Task& task)
       : weights(layer.weights),
-        is_signed(operands[0].dtype == DType::i8),
-        rescaling_(layer.rescaling ? &*layer.rescaling : nullptr),
-        out_pitch_(*operands.back().pitch()),
-        out_width_(static_cast<int64_t>(size_of(operands.back().dtype))),
-        sums_at_(round_up(std::ssize(weights.bias), 16)) {
-    task.weight_bytes = weights.groups * weights.group_size() * kFloat;
+        flips(layer.lift != 0),
+        layer_(layer),
+        out_pitch_(*operands.back().pitch() * static_cast<int64_t>(size_of(operands.back().dtype))),
+        scratch_at_(round_up(std::ssize(weights.bias), 16) * kFloat) {
+    const int64_t words = weights.groups * weights.depth() * weights.padded_outputs();
+    task.weight_bytes = weights.bytes();
     task.rows_to_hide_weights *= 2;
-    task.cycles = multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(task.weight_bytes) / kFloat) +
+    task.cycles = multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(words)) +
                   pass_cycles(operands.back().size());
-    task.scratch_bytes = (sums_at_ + kRowsAtOnce * (64 + 16)) * kFloat;
+    task.scratch_bytes = scratch_at_;
   }
 
   static int32_t zero_point(const Frame& frame) { return *frame.at<int32_t>(1); }
+  std::byte* scratch(const Frame& frame) const { return frame.scratch + scratch_at_; }
 
-  /// Sets the offsets for inputs that are read as unsigned bytes, with their zero point still in them.
-  void set_offsets(const Frame& frame, Range columns) const {
-    const int32_t zero = zero_point(frame) + (is_signed ? 128 : 0);
-    auto* offsets = reinterpret_cast<uint32_t*>(frame.scratch);
-    for (int64_t i = columns.begin; i < columns.end; ++i)
-      offsets[i] = weights.bias[i] - static_cast<uint32_t>(zero) * weights.totals[i];
+  /// For some columns of the result, from a row on.
+  simd::Completion completion(const Frame& frame, int64_t row, Range columns) const {
+    auto* offsets = reinterpret_cast<int32_t*>(frame.scratch);
+    if (layer_.offsets.empty()) layer_.find_offsets(zero_point(frame), columns, offsets);
+    return {layer_.offsets.empty() ? offsets : layer_.offsets.data(), layer_.rescaling ? &*layer_.rescaling : nullptr,
+            frame.operands.back() + row * out_pitch_, out_pitch_};
   }
 
-  simd::Completion completion(const Frame& frame) const {
-    return {.offsets = reinterpret_cast<int32_t*>(frame.scratch), .rescaling = rescaling_};
-  }
-
-  std::byte* output(const Frame& frame, int64_t row, int64_t column = 0) const {
-    return frame.operands.back() + (row * out_pitch_ + column) * out_width_;
-  }
-
-  /// Completes a product whose left side is given, for some columns of one group and the output's rows from `first_row`
-  /// on.
-  void multiply(const Frame& frame, simd::Product product, int64_t rows, int64_t first_row, int64_t group,
-                Range columns) const {
-    const int64_t panel = simd::geometry().panel;
-    float* sums = reinterpret_cast<float*>(frame.scratch) + sums_at_;
-    simd::Completion completion = this->completion(frame);
-    if (!weights.shifts.empty()) completion.weight_shifts = weights.shifts.data();
-    std::tie(completion.row_sums, completion.sum_pitch) = std::tuple(sums + kRowsAtOnce * 64, 16);
-    product.arithmetic = simd::Arithmetic::int8;
-    // Few rows keep the sums in the first-level cache, and many make large weights worth reading.
-    const int64_t most = weights.group_size() * kFloat <= cache_bytes() / 4 ? 48 : kRowsAtOnce;
-    const int64_t step = round_up(ceil_div(rows, ceil_div(rows, most)), 6);
-    for (int64_t row = 0; row < rows; row += step) {
-      const auto run = [&](const float* b, const simd::Block& c) {
-        std::tie(product.b, product.c) = std::tuple(b, c);
-        simd::multiply(product, {0, c.columns});
-      };
-      const int64_t count = std::min(step, rows - row);
-      if (!weights.shifts.empty()) run(weights.ones(), {sums + kRowsAtOnce * 64, 16, count, 1});
-      for (int64_t column = columns.begin; column < columns.end; column += panel) {
-        run(weights.panel(group, column), {sums, panel, count, std::min(panel, columns.end - column)});
-        const int64_t first = group * weights.outputs + column;
-        simd::complete(product.c, first, completion, output(frame, first_row + row, first), out_pitch_);
-      }
-      product.row_starts != nullptr ? void(product.row_starts += step) : void(product.a += step * product.a_pitch);
-    }
+  /// Completes a product whose left side is given, for the output's rows from `row` on.
+  void multiply(const Frame& frame, simd::ByteProduct product, int64_t row, Range columns) const {
+    const simd::Completion completion = this->completion(frame, row, columns);
+    product.depth = weights.depth();
+    if (!weights.shifts.empty())
+      std::tie(product.weight_shifts, product.ones) = std::tuple(weights.shifts.data(), weights.panels(weights.groups));
+    for_each_item(columns, weights.outputs, [&, a = product.a](int64_t group, Range outputs) {
+      product.a = a + group * weights.inputs;
+      product.b = weights.panels(group);
+      product.first_column = group * weights.outputs;
+      simd::multiply_bytes(product, outputs, completion);
+    });
   }
 
   const IntegerWeights& weights;
-  bool is_signed;
+  bool flips;
 
  private:
-  const simd::Rescaling* rescaling_;
+  const Layer& layer_;
   int64_t out_pitch_;
-  int64_t out_width_;
-  int64_t sums_at_;
+  int64_t scratch_at_;
 };
 
 class PointwiseTask final : public RowTask {
@@ -100,27 +85,27 @@ class PointwiseTask final : public RowTask {
     name = "matmul int8";
     columns = layer.weights.outputs;
     column_grain = simd::geometry().panel;
-    scratch_bytes += std::min(rows, kRowsAtOnce) * layer.weights.words() * kFloat;
+    scratch_bytes += std::min(rows, kStagedRows) * layer.weights.depth() * kFloat;
   }
 
   void run(const Frame& frame, Range range, Range channels) const override {
-    const IntegerWeights& weights = layer_.weights;
-    layer_.set_offsets(frame, channels);
-    const simd::Run run{0, weights.words()};
-    const int64_t row_bytes = run.length * kFloat;
+    const int64_t inputs = layer_.weights.inputs;
+    const simd::Run run{0, layer_.weights.depth()};
+    // The last word of the last row must not be read past the input's end.
+    const bool is_staged = layer_.flips || inputs % 4 != 0;
     std::byte* staged = frame.scratch + staged_at_;
-    const int64_t step = round_up(ceil_div(range.size(), ceil_div(range.size(), kRowsAtOnce)), 6);
+    const int64_t most = is_staged ? kStagedRows : range.size();
+    const int64_t step = round_up(ceil_div(range.size(), ceil_div(range.size(), most)), 24);
     for (int64_t row = range.begin; row < range.end; row += step) {
       const int64_t count = std::min(step, range.end - row);
       const std::byte* a = frame.operands[0] + row * pitch_;
-      if (pitch_ != row_bytes || weights.inputs != row_bytes || reinterpret_cast<uintptr_t>(a) % kFloat != 0) {
-        copy_box(1, std::array{count, weights.inputs}, std::exchange(a, staged), std::array{pitch_, int64_t{1}}, staged,
-                 std::array{row_bytes, int64_t{1}});
+      if (is_staged && (pitch_ != inputs || !layer_.flips)) {
+        copy_box(1, std::array{count, inputs}, std::exchange(a, staged), std::array{pitch_, int64_t{1}}, staged,
+                 std::array{inputs, int64_t{1}});
       }
-      if (layer_.is_signed) simd::flip_signs(std::exchange(a, staged), count * row_bytes, staged);
-      layer_.multiply(frame,
-                      {.a = reinterpret_cast<const float*>(a), .a_pitch = run.length, .runs = std::span(&run, 1)},
-                      count, row, 0, channels);
+      if (layer_.flips) simd::flip_signs(std::exchange(a, staged), count * inputs, staged);
+      layer_.multiply(frame, {.a = a, .a_pitch = is_staged ? inputs : pitch_, .runs = {&run, 1}, .rows = count}, row,
+                      channels);
     }
   }
 
@@ -139,27 +124,21 @@ class DirectTask final : public TapTask {
     const IntegerWeights& weights = layer.weights;
     name = "conv int8";
     if (weights.groups > 1) column_grain = weights.outputs;
-    arrange(operands[0], weights.groups, weights.words() * kFloat, weights.groups * weights.words());
+    arrange(operands[0], in_channels_, !layer_.flips && weights.taps_in_run * weights.inputs % 4 == 0);
     scratch_bytes += staged_bytes_;
-    for (const int64_t offset : tap_offsets()) add_runs(runs_, offset, weights.words(), simd::Arithmetic::int8);
+    const Sizes taps = tap_offsets();
+    for (size_t i = 0; i < taps.size(); i += weights.taps_in_run) runs_.push_back({taps[i], weights.run_words()});
   }
 
  private:
   void run_lines(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
                  Range channels) const override {
-    const IntegerWeights& weights = layer_.weights;
-    const int32_t zero_point = BoundLayer::zero_point(frame);
-    layer_.set_offsets(frame, channels);
     std::byte* staged = frame.scratch + staged_at_;
     for_each_batch(lines, [&](int64_t line, int64_t count) {
-      stage(in, line, count, static_cast<std::byte>(zero_point), staged);
-      if (layer_.is_signed)
-        simd::flip_signs(staged, staged_pixels(count) * weights.groups * weights.words() * kFloat, staged);
-      for_each_item(channels, weights.outputs, [&](int64_t group, Range outputs) {
-        const float* a = reinterpret_cast<float*>(staged) + group * weights.words();
-        layer_.multiply(frame, {.a = a, .row_starts = row_starts_.data(), .runs = runs_}, count * out_line_,
-                        first_pixel + line * out_line_, group, outputs);
-      });
+      const std::byte* a = stage(in, line, count, static_cast<std::byte>(BoundLayer::zero_point(frame)), staged);
+      if (layer_.flips) simd::flip_signs(staged, staged_pixels(count) * in_channels_, staged);
+      layer_.multiply(frame, {.a = a, .row_starts = row_starts_.data(), .runs = runs_, .rows = count * out_line_},
+                      first_pixel + line * out_line_, channels);
     });
   }
 
@@ -168,35 +147,38 @@ class DirectTask final : public TapTask {
   std::vector<simd::Run> runs_;
 };
 
-/// Its scratch has a pixel of padding after the layer's, and then the sweep's own.
-class DepthwiseTask final : public WindowTask {
+/// The depthwise and Winograd methods, which differ only in the code that sweeps.
+class SweepTask final : public WindowTask {
  public:
-  DepthwiseTask(const Layer& layer, std::span<const View> operands, Bindings& sizes)
-      : WindowTask(layer.op.form.window, operands, sizes, true),
-        layer_(layer, operands, *this),
-        padding_at_(scratch_bytes),
-        table_at_(padding_at_ + round_up(in_channels_, 64)) {
-    name = "depthwise int8";
-    column_grain = 64;  // A cache line.
-    scratch_bytes = table_at_ + simd::sweep_scratch_bytes(axes_[0], axes_[1]);
+  SweepTask(const Layer& layer, std::span<const View> operands, Bindings& sizes)
+      : WindowTask(layer.op.form.window, operands, sizes, true), layer_(layer, operands, *this) {
+    if (layer.weights.method == Linear::Method::depthwise) {
+      name = "depthwise int8";
+      column_grain = columns;
+      scratch_bytes += simd::depthwise_bytes_scratch_bytes(axes_[0], axes_[1], in_channels_);
+    } else {
+      name = "winograd int8";
+      tiles_at_once_ = std::min<int64_t>(ceil_div(axes_[0].output, 4) * ceil_div(axes_[1].output, 4), 36);
+      scratch_bytes += simd::winograd_bytes_scratch_bytes(in_channels_, tiles_at_once_);
+      row_grain *= 4;
+      rows_to_hide_weights *= 8;
+    }
   }
 
  private:
   void run_lines(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
                  Range channels) const override {
-    layer_.set_offsets(frame, channels);
-    std::fill_n(frame.scratch + padding_at_, in_channels_, static_cast<std::byte>(BoundLayer::zero_point(frame)));
-    simd::Sweep work = sweep(frame, in, 0, lines, channels);
-    work.padding = reinterpret_cast<float*>(frame.scratch + padding_at_);
-    work.weights = layer_.weights.data.get();
-    work.out = reinterpret_cast<float*>(layer_.output(frame, first_pixel));
-    work.scratch = frame.scratch + table_at_;
-    simd::depthwise_bytes(work, layer_.is_signed, layer_.completion(frame));
+    simd::ByteSweep work{sweep(frame, in, 0, lines, channels), static_cast<std::byte>(BoundLayer::zero_point(frame)),
+                         static_cast<std::byte>(layer_.flips ? 0x80 : 0),
+                         layer_.completion(frame, first_pixel, channels)};
+    work.sweep.weights = layer_.weights.data.get();
+    work.sweep.scratch = layer_.scratch(frame);
+    tiles_at_once_ == 0 ? simd::depthwise_bytes(work, layer_.weights.terms)
+                        : simd::winograd_bytes(work, tiles_at_once_);
   }
 
   BoundLayer layer_;
-  int64_t padding_at_;
-  int64_t table_at_;
+  int64_t tiles_at_once_ = 0;
 };
 
 class IntegerLinearKernel final : public Kernel {
@@ -210,14 +192,15 @@ class IntegerLinearKernel final : public Kernel {
   }
 
   bool accepts(size_t operand, const View& view) const override {
-    return (operand == 0 && layer_.op.form.method == Linear::Method::direct) || view.pitch();
+    if (operand == 0 && layer_.weights.method == Linear::Method::depthwise) return view.is_dense();
+    return (operand == 0 && layer_.weights.method == Linear::Method::direct) || view.pitch();
   }
 
   std::unique_ptr<Task> bind(std::span<const View> operands, Bindings& sizes) const override {
-    switch (layer_.op.form.method) {
+    switch (layer_.weights.method) {
       case Linear::Method::pointwise: return std::make_unique<PointwiseTask>(layer_, operands);
-      case Linear::Method::depthwise: return std::make_unique<DepthwiseTask>(layer_, operands, sizes);
-      default: return std::make_unique<DirectTask>(layer_, operands, sizes);
+      case Linear::Method::direct: return std::make_unique<DirectTask>(layer_, operands, sizes);
+      default: return std::make_unique<SweepTask>(layer_, operands, sizes);
     }
   }
 
@@ -231,7 +214,13 @@ std::unique_ptr<Kernel> integer_linear_kernel(const Node& node, WeightStore& sto
   const IntegerLinear& op = *node.op.as<IntegerLinear>();
   const auto rescaling =
       op.requantize ? simd::Rescaling::of(*op.requantize, node.inputs[1].dim(0).value()) : std::nullopt;
-  return std::make_unique<IntegerLinearKernel>(Layer{op, pack_integer_weights(node, store), rescaling});
+  Layer layer{op, pack_integer_weights(node, store), rescaling, node.inputs[0].dtype() == DType::i8 ? 128 : 0};
+  if (layer.weights.method == Linear::Method::winograd || simd::multiplies_signed_bytes()) layer.lift -= 128;
+  if (const std::optional<double> zero_point = scalar_of(node.inputs[3])) {
+    layer.offsets.resize(layer.weights.bias.size());
+    layer.find_offsets(static_cast<int32_t>(*zero_point), {0, std::ssize(layer.offsets)}, layer.offsets.data());
+  }
+  return std::make_unique<IntegerLinearKernel>(std::move(layer));
 }
 
 }  // namespace ferrule::cpu

@@ -3,6 +3,7 @@
 // from.
 #include "backends/cpu/fusion.h"
 #include "backends/cpu/integer_weights.h"
+#include "backends/cpu/simd/processor.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -33,14 +34,28 @@ std::optional<std::pair<Value, Value>> uncenter(Value centered) {
   return fits ? std::optional(std::pair(bytes, zero_point)) : std::nullopt;
 }
 
+/// Winograd's method does a quarter of the products, in int16. With VNNI that is half as fast as int8, and its weights
+/// are eight times as large, so it needs enough channels to pay for the transforms and enough tiles to share the
+/// weights.
+bool suits_winograd(const Linear& op, Value weights) {
+  const Window& window = op.window;
+  if (!simd::processor().gains_from_int16() || op.groups != 1 || window.kernel != Sizes{3, 3} ||
+      window.strides != Sizes{1, 1} || window.dilations != Sizes{1, 1})
+    return false;
+  const int64_t inputs = weights.dim(1).value();
+  const bool has_vnni = simd::processor().has_vnni;
+  return inputs % (2 * simd::geometry().lanes) == 0 && inputs <= 512 &&
+         std::min(inputs, weights.dim(0).value()) >= (has_vnni ? 64 : 32) &&
+         (op.type.shape[1] * op.type.shape[2]).highest() >= (has_vnni ? 400 : 144);
+}
+
 Value to_integer_linear(Value sums) {
   const Values& in = sums.node->inputs;
   const auto input = uncenter(in[0]);
   if (!input || product(in[1].shape()) == 0 || (in.size() > 2 && !in[2].node->is_constant)) return {};
   std::optional<Product> product = as_product(sums, input->first, false);
   if (!product || !are_byte_weights(product->weights)) return {};
-  // Depthwise sums are made in floats, which are exact for this many products of two bytes.
-  if (product->op.method == Linear::Method::depthwise && ferrule::product(product->op.window.kernel) > 256) return {};
+  if (suits_winograd(product->op, product->weights)) product->op.method = Linear::Method::winograd;
   const Value bias = in.size() > 2 ? in[2] : full(sums.builder(), DType::i32, {product->weights.dim(0)}, 0);
   return sums.builder().add(IntegerLinear{product->op}, {product->x, product->weights, bias, input->second});
 }

@@ -1,8 +1,10 @@
 #include "ops/pool.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 
+#include "backends/cpu/fusion.h"
 #include "backends/cpu/window_task.h"
 #include "ops/waste.h"
 
@@ -12,12 +14,14 @@ namespace {
 class PoolTask final : public WindowTask {
  public:
   PoolTask(const Pool& op, std::span<const View> operands, Bindings& sizes)
-      : WindowTask(op.window, operands, sizes, true), is_max_(op.kind == Pool::Kind::max) {
+      : WindowTask(op.window, operands, sizes, true), is_max_(op.kind == Pool::Kind::max), dtype_(operands[0].dtype) {
     name = "pool";
     padding_.assign(in_channels_, is_max_ ? -HUGE_VALF : 0);
+    if (dtype_ != DType::f32) std::memset(padding_.data(), dtype_ == DType::i8 ? 0x80 : 0, in_channels_);
     scratch_bytes = simd::sweep_scratch_bytes(axes_[0], axes_[1]);
     cycles = pass_cycles(operands[1].size()) * static_cast<double>(product(op.window.kernel)) / 2;
-    column_grain = simd::geometry().lanes;
+    cycles *= static_cast<double>(size_of(dtype_)) / kFloat;
+    column_grain = simd::geometry().lanes * kFloat / static_cast<int64_t>(size_of(dtype_));
     Sizes after = sizes(op.window.after);
     after.insert(after.begin(), 2 - after.size(), 0);
     for (size_t i = 0; i < 2; ++i) {
@@ -38,13 +42,20 @@ class PoolTask final : public WindowTask {
  private:
   void run_lines(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
                  Range channels) const override {
-    simd::Sweep work = sweep(frame, in, first_pixel, lines, channels);
+    simd::Sweep work = sweep(frame, in, dtype_ == DType::f32 ? first_pixel : 0, lines, channels);
+    if (dtype_ != DType::f32) {
+      work.out = reinterpret_cast<float*>(frame.operands[1] + first_pixel * out_pitch_);
+      for (int64_t* bytes : {&work.in_pitch, &work.out_pitch, &work.channels.begin, &work.channels.end})
+        *bytes /= kFloat;
+      return simd::max_pool_bytes(work, dtype_ == DType::i8);
+    }
     work.weights = factors_.data();
     if (is_max_ && has_empty_window_) work.epilogue.low = std::numeric_limits<float>::lowest();
     is_max_ ? simd::max_pool(work) : simd::scaled_sum_pool(work);
   }
 
   bool is_max_;
+  DType dtype_;
   bool has_empty_window_ = false;
   std::vector<float> factors_;
 };
@@ -64,7 +75,9 @@ class PoolKernel final : public Kernel {
     return !is_wasteful(taps, useful) && !is_mostly_padding(op_.window, node, sizes);
   }
 
-  bool accepts(size_t /*operand*/, const View& view) const override { return view.pitch().has_value(); }
+  bool accepts(size_t /*operand*/, const View& view) const override {
+    return view.pitch() && *view.pitch() * size_of(view.dtype) % kFloat == 0;
+  }
   std::unique_ptr<Task> bind(std::span<const View> operands, Bindings& sizes) const override {
     return std::make_unique<PoolTask>(op_, operands, sizes);
   }
@@ -75,9 +88,18 @@ class PoolKernel final : public Kernel {
 
 }  // namespace
 
+bool is_byte_pool(const Node& node) {
+  const auto* op = node.op.as<Pool>();
+  if (op == nullptr || op->kind != Pool::Kind::max || op->window.rank() > 2) return false;
+  const Dim& channels = node.type().shape[op->window.channel_axis()];
+  return (node.type().dtype == DType::u8 || node.type().dtype == DType::i8) && channels.is_constant() &&
+         channels.value() % kFloat == 0;
+}
+
 std::unique_ptr<Kernel> pool_kernel(const Node& node) {
   const auto* op = node.op.as<Pool>();
-  if (op == nullptr || node.type().dtype != DType::f32 || op->window.rank() > 2 || !op->window.channels_last)
+  if (op == nullptr || (node.type().dtype != DType::f32 && !is_byte_pool(node)) || op->window.rank() > 2 ||
+      !op->window.channels_last)
     return nullptr;
   return std::make_unique<PoolKernel>(*op);
 }

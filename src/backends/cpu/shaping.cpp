@@ -64,7 +64,7 @@ Value pool_as_floats(Value pooled) {
   if (!is_integer(pooled.dtype()) || !is_integer(x.dtype()) ||
       bits_of(x.dtype()) > std::min(16, bits_of(pooled.dtype())))
     return {};
-  if (x != pooled.operand(0) && pooled.dtype() != DType::i32) return {};
+  if (is_byte_pool(*pooled.node) || (x != pooled.operand(0) && pooled.dtype() != DType::i32)) return {};
   const bool sums_fit = op.kind == Pool::Kind::sum && product(op.window.kernel) <= 1 << (24 - bits_of(x.dtype()));
   if (op.kind != Pool::Kind::max && !sums_fit) return {};
   const Value y = pool(cast(x, DType::f32), op);

@@ -87,20 +87,18 @@ simd::Sweep WindowTask::sweep(const Frame& frame, const std::byte* in, int64_t f
           .scratch = frame.scratch};
 }
 
-void TapTask::arrange(const View& in, int64_t groups, int64_t group_bytes, int64_t pixel_words) {
+void TapTask::arrange(const View& in, int64_t pixel_pitch, bool may_stay) {
   width_ = static_cast<int64_t>(size_of(in.dtype));
-  pixel_words_ = pixel_words;
+  pixel_pitch_ = pixel_pitch;
   is_padded_ = std::ranges::any_of(
       axes_, [](const simd::Axis& axis) { return axis.before > 0 || axis.span(axis.output) > axis.input; });
-  const bool is_staged = is_padded_ || !in.is_dense() || in.dtype != DType::f32;
+  const bool is_staged = is_padded_ || !in.is_dense() || !may_stay;
   for (const simd::Axis& axis : axes_) box_.push_back(is_staged ? axis.span(axis.output) : axis.input);
-  const int64_t pixel_bytes = groups * group_bytes;
+  const int64_t pixel_bytes = in_channels_ * width_;
   checked_mul(product(box_), pixel_bytes);  // Fails if the padding is too large to count.
   pixel_strides_ = dense_strides(box_);
-  for (const int64_t stride : pixel_strides_) to_strides_.push_back(stride * pixel_bytes / width_);
-  to_strides_.insert(to_strides_.end(), {group_bytes / width_, 1});
-  box_.insert(box_.end(), {groups, in_channels_ / groups});
-  in_strides_.insert(in_strides_.end() - 1, in_strides_.back() * box_.back());
+  box_.push_back(in_channels_);
+  to_strides_ = dense_strides(box_);
 
   // Large weights are read once for all the lines that are done together, so then those are more.
   const int64_t budget = std::max(cache_bytes() / 16, std::min(weight_bytes, 4 * cache_bytes()));
@@ -108,13 +106,14 @@ void TapTask::arrange(const View& in, int64_t groups, int64_t group_bytes, int64
   // The lines in a dilated filter's gaps are staged too, so enough are done together to use them.
   lines_at_once_ =
       std::min(std::max(ceil_div(budget, line_bytes), axes_[0].dilation / axes_[0].stride), axes_[0].output);
-  if (is_staged) staged_bytes_ = round_up(staged_pixels(lines_at_once_) * pixel_bytes, kAlignment);
+  // The last word of a run of bytes may reach past its pixels.
+  if (is_staged) staged_bytes_ = round_up(staged_pixels(lines_at_once_) * pixel_bytes + 3, kAlignment);
 
   Sizes places;
   Sizes strides;
   for (size_t i = 0; i < axes_.size(); ++i) {
     places.push_back(i == 0 ? lines_at_once_ : axes_[i].output);
-    strides.push_back(axes_[i].stride * pixel_strides_[i] * pixel_words);
+    strides.push_back(axes_[i].stride * pixel_strides_[i] * pixel_pitch);
   }
   row_starts_ = offsets(places, strides);
 }
@@ -124,7 +123,7 @@ Sizes TapTask::tap_offsets() const {
   Sizes strides;
   for (size_t i = 0; i < axes_.size(); ++i) {
     taps.push_back(axes_[i].kernel);
-    strides.push_back(axes_[i].dilation * pixel_strides_[i] * pixel_words_);
+    strides.push_back(axes_[i].dilation * pixel_strides_[i] * pixel_pitch_);
   }
   return offsets(taps, strides);
 }

@@ -45,11 +45,11 @@ class TapTask : public WindowTask {
  protected:
   using WindowTask::WindowTask;
 
-  /// Settles how pixels lie. Staged, each has `groups` runs of channels that are `group_bytes` apart. As the product
-  /// reads them, each is `pixel_words` long. Only dense floats with no padding may stay in place.
-  void arrange(const View& in, int64_t groups, int64_t group_bytes, int64_t pixel_words);
+  /// Settles how pixels lie. As the product reads them, they are `pixel_pitch` apart. Dense ones with no padding stay
+  /// in place if they may.
+  void arrange(const View& in, int64_t pixel_pitch, bool may_stay);
 
-  /// Where each tap starts, in words from the first.
+  /// Where each tap starts, from the first.
   Sizes tap_offsets() const;
 
   /// Calls `visit(first line, lines)` for each batch.
@@ -65,14 +65,14 @@ class TapTask : public WindowTask {
 
   int64_t lines_at_once_ = 0;
   int64_t staged_bytes_ = 0;
-  Sizes row_starts_;  ///< For each output pixel of a batch, in words.
+  Sizes row_starts_;  ///< For each output pixel of a batch.
 
  private:
   bool is_padded_ = false;
   int64_t width_ = 0;
-  int64_t pixel_words_ = 0;
+  int64_t pixel_pitch_ = 0;
   Sizes pixel_strides_;
-  Sizes box_;  ///< What is copied for one line, and to where: the spatial axes, then groups and their channels.
+  Sizes box_;  ///< What is copied for one line, and to where: the spatial axes, then the channels.
   Sizes to_strides_;
 };
 

@@ -8,6 +8,16 @@
 
 #include "backends/cpu/simd/vector-inl.h"
 
+// An intrinsic at the width of this build.
+#undef FERRULE_X86
+#if HWY_TARGET <= HWY_AVX3
+#define FERRULE_X86(name) _mm512_##name
+#elif HWY_TARGET == HWY_AVX2
+#define FERRULE_X86(name) _mm256_##name
+#else
+#define FERRULE_X86(name) _mm_##name
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 
@@ -15,15 +25,6 @@ constexpr hn::RebindToUnsigned<Floats> kUnsigned;
 
 HWY_INLINE IntVec load_ints(const int32_t* from) { return hn::LoadU(kInts, from); }
 HWY_INLINE Vec to_float(Vec lanes) { return hn::ConvertTo(kFloats, as_ints(lanes)); }
-
-/// For floats that are whole numbers in the range of int32. Highway's conversion would spend time on the others.
-HWY_INLINE IntVec to_whole(Vec x) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  return {_mm512_cvttps_epi32(x.raw)};
-#else
-  return hn::ConvertTo(kInts, x);
-#endif
-}
 
 /// Rounds a float that is well within the range of int32, with ties to even, and adds an integer.
 HWY_INLINE IntVec nearest(Vec x, IntVec addend = splat_int(0)) {
@@ -67,78 +68,85 @@ HWY_INLINE void store_narrow(IntVec v, T* to, Access at) {
   }
 }
 
-/// A `Rescaling` in registers, for one vector of columns.
+// Each scaler holds the factors of a `Rescaling` for one vector of columns. It multiplies and rounds, and no more.
+
+class FloatScaler {
+ public:
+  HWY_INLINE FloatScaler(const Rescaling& r, int64_t column) : factor_(as_lanes(load_ints(&r.factors[column]))) {}
+
+  /// With ties to even, for numbers in the range of int32.
+  static HWY_INLINE IntVec round(Vec x) {
+#if HWY_ARCH_X86
+    return {FERRULE_X86(cvtps_epi32)(x.raw)};
+#else
+    return hn::NearestInt(x);
+#endif
+  }
+
+  HWY_INLINE IntVec operator()(IntVec sum) const { return round(hn::ConvertTo(kFloats, sum) * factor_); }
+
+ private:
+  Vec factor_;
+};
+
+/// With `kRoundsOnce` the two roundings are one, which is the same for sums that are not negative.
+template <bool kRoundsOnce>
+class FixedScaler {
+ public:
+  HWY_INLINE FixedScaler(const Rescaling& r, int64_t column)
+      : factor_(load_ints(&r.factors[column])),
+        shift_(load_ints(&r.shifts[column]) - splat_int(kRoundsOnce ? 1 : 0)),
+        mask_((splat_int(1) << shift_) - splat_int(1)),
+        under_half_(hn::ShiftRight<1>(mask_)) {}
+
+  HWY_INLINE IntVec operator()(IntVec sum) const {
+    static constexpr hn::Repartition<int64_t, Floats> kLongs;
+    const auto high_half = [](IntVec x, IntVec factor) FERRULE_LAMBDA {
+      const auto product = hn::MulEven(x, factor) + hn::Set(kLongs, 1 << 30);
+      return hn::BitCast(kInts, kRoundsOnce ? product : product + product);
+    };
+    const IntVec odd = high_half(hn::Shuffle2301(sum), hn::Shuffle2301(factor_));
+    const IntVec high = hn::OddEven(odd, hn::Shuffle2301(high_half(sum, factor_)));
+    return kRoundsOnce ? (high + (mask_ - under_half_)) >> shift_ : shift(high);
+  }
+
+  /// The same as the call with `byte << 20`, for a difference of two bytes.
+  HWY_INLINE IntVec of_byte(IntVec byte) const {
+    const IntVec low = byte * hn::And(factor_, splat_int(0x7FF)) + splat_int(0x400);
+    return shift(byte * hn::ShiftRight<11>(factor_) + hn::ShiftRight<11>(low));
+  }
+
+ private:
+  /// Ties go away from zero.
+  HWY_INLINE IntVec shift(IntVec x) const {
+    const auto rounds_up = hn::Gt(hn::And(x, mask_), under_half_ - hn::ShiftRight<31>(x));
+    return hn::IfThenElse(rounds_up, (x >> shift_) + splat_int(1), x >> shift_);
+  }
+
+  IntVec factor_;
+  IntVec shift_;
+  IntVec mask_;
+  IntVec under_half_;
+};
+
+/// A whole `Rescaling`, for one vector of columns.
 template <Rounding kRounding>
 class Rescaler {
  public:
   HWY_INLINE Rescaler(const Rescaling& r, int64_t column)
-      : factor_(load_ints(&r.factors[column])),
-        shift_(load_ints(&r.shifts[column])),
+      : scale_(r, column),
         zero_point_(splat_int(r.zero_point)),
         low_(splat_int(r.low - r.zero_point)),
         high_(splat_int(r.high - r.zero_point)) {}
 
-  HWY_INLINE IntVec round(Vec steps) const {
-    return nearest(clamp(steps, hn::ConvertTo(kFloats, low_), hn::ConvertTo(kFloats, high_)), zero_point_);
-  }
-
-  HWY_INLINE IntVec operator()(IntVec sum) const {
-    if constexpr (kRounding == Rounding::float_product) {
-      return round(hn::ConvertTo(kFloats, sum) * as_lanes(factor_));
-    } else {
-      constexpr hn::Repartition<int64_t, Floats> kLongs;
-      const auto odd_of = [&](IntVec v) FERRULE_LAMBDA { return hn::Shuffle2301(v); };
-      const auto half = hn::Set(kLongs, 1 << 30);
-      const IntVec even = hn::BitCast(kInts, hn::ShiftLeft<1>(hn::MulEven(sum, factor_) + half));
-      const IntVec odd = hn::BitCast(kInts, hn::ShiftLeft<1>(hn::MulEven(odd_of(sum), odd_of(factor_)) + half));
-      const IntVec high = hn::OddEven(odd, odd_of(even));
-      // Ties go away from zero.
-      const IntVec mask = (splat_int(1) << shift_) - splat_int(1);
-      const IntVec threshold = hn::ShiftRight<1>(mask) - hn::ShiftRight<31>(high);
-      const IntVec rounded = (high >> shift_) - hn::VecFromMask(kInts, hn::Gt(hn::And(high, mask), threshold));
-      return hn::Min(hn::Max(rounded, low_), high_) + zero_point_;
-    }
-  }
+  HWY_INLINE IntVec operator()(IntVec sum) const { return hn::Min(hn::Max(scale_(sum), low_), high_) + zero_point_; }
 
  private:
-  IntVec factor_;
-  IntVec shift_;
+  std::conditional_t<kRounding == Rounding::fixed_point, FixedScaler<false>, FloatScaler> scale_;
   IntVec zero_point_;
   IntVec low_;
   IntVec high_;
 };
-
-/// Stores one vector of a layer's columns as bytes.
-template <Rounding kRounding>
-struct ByteEnding {
-  HWY_INLINE ByteEnding(const Rescaling* rescaling, int64_t column) : rescale(*rescaling, column) {}
-
-  template <class Access>
-  HWY_INLINE void store(IntVec sum, void* out, int64_t index, Access at) const {
-    store_narrow(rescale(sum), static_cast<uint8_t*>(out) + index, at);
-  }
-
-  Rescaler<kRounding> rescale;
-};
-
-/// The same for a layer whose result is its sums.
-struct SumEnding {
-  HWY_INLINE SumEnding(const Rescaling* /*none*/, int64_t /*column*/) {}
-
-  template <class Access>
-  HWY_INLINE void store(IntVec sum, void* out, int64_t index, Access at) const {
-    at.store(as_lanes(sum), static_cast<float*>(out) + index);
-  }
-};
-
-/// Calls `visit<Ending>()` with the ending for a layer's rescaling, which may be null.
-template <class Visit>
-HWY_INLINE void with_ending(const Rescaling* rescaling, const Visit& visit) {
-  if (rescaling == nullptr) return visit.template operator()<SumEnding>();
-  if (rescaling->rounding == Rounding::fixed_point)
-    return visit.template operator()<ByteEnding<Rounding::fixed_point>>();
-  visit.template operator()<ByteEnding<Rounding::float_product>>();
-}
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

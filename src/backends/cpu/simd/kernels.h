@@ -38,13 +38,15 @@ struct OnIntegers {
   Binary::Kind kind;
 };
 
-/// A `Requantize` of int32, for factors under 1 if it is in fixed point.
+/// A `Requantize` of int32, for factors under 1.
 struct Rescaling {
   Rounding rounding;
   int32_t zero_point, low, high;
   /// Each factor is a float's bits, or a multiplier with a shift to the right.
   std::vector<int32_t> factors;
   std::vector<int32_t> shifts;
+  /// Whether negative sums all end at `low` and no shift is under 2, which lets fixed point round in one step.
+  bool rounds_once = false;
 
   /// With lists that are padded to whole vectors; none if there is no code for it.
   static std::optional<Rescaling> of(const Requantize& op, int64_t columns);
@@ -76,36 +78,9 @@ bool apply(const Operation& operation, const Block& out, const Source* sources);
 bool to_lanes(DType type, const std::byte* from, float* to, int64_t count);
 bool from_lanes(DType type, const float* from, std::byte* to, int64_t count);
 
-// Quantised layers.
-
-/// Turns sums of products into a layer's result. Lists are by column, and padded to whole vectors.
-struct Completion {
-  const int32_t* offsets;
-  /// If set, each row's sum of inputs, `sum_pitch` apart, is multiplied by these and added too.
-  const int32_t* weight_shifts = nullptr;
-  const float* row_sums = nullptr;
-  int64_t sum_pitch = 0;
-  /// With none, the result is int32. Otherwise it is bytes.
-  const Rescaling* rescaling = nullptr;
-};
-void complete(const Block& sums, int64_t first_column, const Completion& completion, std::byte* out, int64_t out_pitch);
-
-/// A `QuantizedBinary` that adds bytes. In floats it uses the three scales and the last step's limits.
-struct ByteSum {
-  bool are_signed;
-  Rounding rounding;
-  std::array<int32_t, 2> zero_points;
-  std::array<float, 3> scales;
-  std::array<Rescaling, 3> steps = {};
-};
-void add_bytes(const ByteSum& sum, const std::byte* first, const std::byte* second, int64_t count, std::byte* out);
-
 /// Turns blocks of a panel of weights into floats. A block is a row of scales, a row of zero points, and rows of words
 /// that hold the unsigned codes of `depth` inputs, lowest first.
 void expand(const float* packed, int64_t blocks, int64_t depth, int64_t bits, int64_t width, float* out);
-
-/// Copies whole words of bytes with their top bits flipped, which makes int8 into uint8 that is 128 more.
-void flip_signs(const std::byte* from, int64_t count, std::byte* to);
 
 /// What is done to sums on their way to memory, in this order.
 struct Epilogue {
@@ -140,8 +115,8 @@ enum class Arithmetic : uint8_t {
   /// Both sides are rounded: each run of up to `kRoundedRun` floats is held as words of two 16-bit integers, and then
   /// one float, the value of their unit. Lengths, offsets and pitches count those words.
   int16,
-  /// Words of four uint8 in A and of four int8 in B. C gets their int32 sums, in whole vectors and with no epilogue.
-  int8,
+  /// One run of words of two int16. C gets their int32 sums, in whole vectors and with no epilogue.
+  whole_int16,
 };
 
 constexpr int64_t kRoundedRun = 512;
@@ -205,10 +180,9 @@ struct Sweep {
 
 /// Weights are [taps][channels padded to whole vectors].
 void depthwise(const Sweep& sweep);
-/// The same over bytes, which the sweep's input and padding then point to. Signed ones are read as 128 more. Sums are
-/// made in float32, so they must stay under 2^24.
-void depthwise_bytes(const Sweep& sweep, bool are_signed, const Completion& completion);
 void max_pool(const Sweep& sweep);
+/// The same where each float stands for four bytes.
+void max_pool_bytes(const Sweep& sweep, bool are_signed);
 /// The "weights" are a factor for each output row, then one for each output column.
 void scaled_sum_pool(const Sweep& sweep);
 int64_t sweep_scratch_bytes(const Axis& y, const Axis& x);

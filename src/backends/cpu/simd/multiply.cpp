@@ -115,11 +115,6 @@ void multiply(const Product& p, Range columns) {
                                        : cache_bytes / 2 / (block_depth * kFloat) + 48;
   const int64_t block_rows = round_up(even_share(p.c.rows, most_rows), 6);
 
-  if (p.arithmetic == Arithmetic::int8) {  // The caller has one panel's sums at a time, and does the blocking.
-    const float* next = p.b + depth * width_at(0);
-    return multiply_panel({p.a, p.a_pitch, p.row_starts, p.runs, p.b, width_at(0), p.c, Epilogue(),
-                           reinterpret_cast<const std::byte*>(next), depth * kPanel * kFloat, p.arithmetic});
-  }
   for (int64_t row = 0; row < p.c.rows; row += block_rows) {
     RunBlocks blocks(p.runs);
     for (int64_t done = 0; done < depth;) {

@@ -1,55 +1,44 @@
-// The parts of quantised layers that are not products.
+// Sums of bytes, and the expansion of quantised weights.
 #include <algorithm>
 #include <bit>
 
-#include "backends/cpu/simd/kernels.h"
+#include "backends/cpu/simd/bytes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/quantized.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/integers-inl.h"
+#include "backends/cpu/simd/bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-template <class Ending>
-void complete_with(const Block sums, int64_t first_column, const Completion c, std::byte* out, int64_t pitch) {
-  for_each_vector({0, sums.columns}, [&](int64_t i, auto at) FERRULE_LAMBDA {
-    const Ending ending(c.rescaling, first_column + i);
-    const IntVec offset = load_ints(c.offsets + first_column + i);
-    const auto finish_rows = [&](const auto& offset_of) FERRULE_LAMBDA {
-      for (int64_t row = 0; row < sums.rows; ++row)
-        ending.store(as_ints(load(sums.data + row * sums.pitch + i)) + offset_of(row), out, row * pitch + i, at);
+/// `add` takes both sides less their zero points, and gives the sum in the result's steps.
+template <class Add>
+HWY_NOINLINE void add_all(const ByteSum& sum, std::array<const std::byte*, 2> sides, int64_t count, std::byte* out,
+                          const Add add) {
+  const Narrower narrow(sum.steps[2]);
+  const int32_t lift = sum.are_signed ? 128 : 0;
+  const ByteVec sign = splat_byte(static_cast<std::byte>(lift));
+  const ByteVec none = hn::Zero(kBytes);
+  const std::array zero_points = {splat_int(sum.zero_points[0] + lift), splat_int(sum.zero_points[1] + lift)};
+  for (int64_t i = 0; i < count; i += kByteLanes) {
+    const auto widened = [&](int side) FERRULE_LAMBDA {
+      return interleave({hn::Xor(load_bytes(kBytes, sides[side] + i, count - i), sign), none, none, none});
     };
-    if (c.weight_shifts == nullptr) return finish_rows([&](int64_t) FERRULE_LAMBDA { return offset; });
-    finish_rows([&, shift = load_ints(c.weight_shifts + first_column + i)](int64_t row)
-                    FERRULE_LAMBDA { return offset + shift * as_ints(splat(c.row_sums[row * c.sum_pitch])); });
-  });
+    const FourSums x = widened(0);
+    const FourSums y = widened(1);
+    const auto at = [&](int k) FERRULE_LAMBDA { return add(x[k] - zero_points[0], y[k] - zero_points[1]); };
+    store_bytes(narrow({at(0), at(1), at(2), at(3)}), kBytes, out + i, count - i);
+  }
 }
 
-template <class T>
-void add_bytes_of(const ByteSum& sum, const T* first, const T* second, int64_t count, uint8_t* out) {
-  const auto each = [&, x_zero = splat_int(sum.zero_points[0]),
-                     y_zero = splat_int(sum.zero_points[1])](const auto& add) FERRULE_LAMBDA {
-    for_each_vector({0, count}, [&](int64_t i, auto at) FERRULE_LAMBDA {
-      store_narrow(add(load_narrow(first + i, at) - x_zero, load_narrow(second + i, at) - y_zero), out + i, at);
-    });
-  };
-  if (sum.rounding == Rounding::fixed_point) {
-    using Step = Rescaler<Rounding::fixed_point>;
-    return each(
-        [left = Step(sum.steps[0], 0), right = Step(sum.steps[1], 0), last = Step(sum.steps[2], 0)](IntVec x, IntVec y)
-            FERRULE_LAMBDA { return last(left(hn::ShiftLeft<20>(x)) + right(hn::ShiftLeft<20>(y))); });
-  }
-  each([scales = sum.scales, last = Rescaler<Rounding::float_product>(sum.steps[2], 0)](IntVec x, IntVec y)
-           FERRULE_LAMBDA {
-             // Each product is rounded by itself, as on a processor that cannot fuse it with the sum.
-             const Vec real = in_register(hn::ConvertTo(kFloats, x) * splat(scales[0])) +
-                              in_register(hn::ConvertTo(kFloats, y) * splat(scales[1]));
-             return last.round(real / splat(scales[2]));
-           });
+template <bool kRoundsOnce>
+void add_in_fixed_point(const ByteSum& sum, std::array<const std::byte*, 2> sides, int64_t count, std::byte* out) {
+  add_all(sum, sides, count, out,
+          [second = FixedScaler<false>(sum.steps[1], 0), last = FixedScaler<kRoundsOnce>(sum.steps[2], 0)](
+              IntVec x, IntVec y) FERRULE_LAMBDA { return last(hn::ShiftLeft<19>(x) + second.of_byte(y)); });
 }
 
 template <int kBits>
@@ -76,27 +65,26 @@ void expand_blocks(const float* packed, int64_t blocks, int64_t depth, int64_t w
 }  // namespace
 
 void add_bytes(const ByteSum& sum, const std::byte* first, const std::byte* second, int64_t count, std::byte* out) {
-  const auto add = [&]<class T>(T) {
-    add_bytes_of(sum, reinterpret_cast<const T*>(first), reinterpret_cast<const T*>(second), count,
-                 reinterpret_cast<uint8_t*>(out));
-  };
-  sum.are_signed ? add(int8_t{}) : add(uint8_t{});
+  if (sum.rounding == Rounding::fixed_point) {
+    return (sum.steps[2].rounds_once ? add_in_fixed_point<true> : add_in_fixed_point<false>)(sum, {first, second},
+                                                                                             count, out);
+  }
+  add_all(sum, {first, second}, count, out, [scales = sum.scales](IntVec x, IntVec y) FERRULE_LAMBDA {
+    // Each product is rounded by itself, as on a processor that cannot fuse it with the sum.
+    const Vec real = in_register(hn::ConvertTo(kFloats, x) * splat(scales[0])) +
+                     in_register(hn::ConvertTo(kFloats, y) * splat(scales[1]));
+    return FloatScaler::round(hn::Min(real / splat(scales[2]), splat(0x1p30F)));
+  });
 }
 
 void expand(const float* packed, int64_t blocks, int64_t depth, int64_t bits, int64_t width, float* out) {
   (bits == 4 ? expand_blocks<4> : expand_blocks<8>)(packed, blocks, depth, width, out);
 }
 
-void complete(const Block& sums, int64_t first_column, const Completion& c, std::byte* out, int64_t pitch) {
-  with_ending(c.rescaling,
-              [&]<class Ending>() FERRULE_LAMBDA { complete_with<Ending>(sums, first_column, c, out, pitch); });
-}
-
 void flip_signs(const std::byte* from, int64_t count, std::byte* to) {
-  const Vec signs = as_lanes(splat_int(static_cast<int32_t>(0x80808080)));
-  for_each_vector({0, count / 4}, [&](int64_t i, auto at) FERRULE_LAMBDA {
-    at.store(hn::Xor(at.load(reinterpret_cast<const float*>(from) + i), signs), reinterpret_cast<float*>(to) + i);
-  });
+  for (int64_t i = 0; i < count; i += kByteLanes)
+    store_bytes(hn::Xor(load_bytes(kBytes, from + i, count - i), splat_byte(std::byte{0x80})), kBytes, to + i,
+                count - i);
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
@@ -105,9 +93,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ferrule::cpu::simd {
 
-FERRULE_DISPATCH(void, complete,
-                 (const Block& sums, int64_t first, const Completion& completion, std::byte* out, int64_t pitch),
-                 (sums, first, completion, out, pitch))
 FERRULE_DISPATCH(void, add_bytes,
                  (const ByteSum& sum, const std::byte* first, const std::byte* second, int64_t count, std::byte* out),
                  (sum, first, second, count, out))
@@ -118,6 +103,7 @@ FERRULE_DISPATCH(void, flip_signs, (const std::byte* from, int64_t count, std::b
 
 std::optional<Rescaling> Rescaling::of(const Requantize& op, int64_t columns) {
   const bool is_fixed = op.rounding == Rounding::fixed_point;
+  if (bits_of(op.to) <= 8 && std::abs(op.zero_point) > 255) return std::nullopt;
   if (op.low - op.zero_point < INT32_MIN || op.high - op.zero_point > INT32_MAX ||
       bits_of(op.to) > (is_fixed ? 32 : 16))
     return std::nullopt;
@@ -126,10 +112,11 @@ std::optional<Rescaling> Rescaling::of(const Requantize& op, int64_t columns) {
   for (int64_t column = 0; column < columns + 16; ++column) {
     const double factor = op.factors[std::min(column, std::ssize(op.factors) - 1)];
     const FixedPoint fixed = FixedPoint::of(factor);
-    if (is_fixed && fixed.exponent > 0) return std::nullopt;
+    if (is_fixed ? fixed.exponent > 0 : static_cast<float>(factor) >= 1) return std::nullopt;
     rescaling.factors.push_back(is_fixed ? fixed.multiplier : std::bit_cast<int32_t>(static_cast<float>(factor)));
-    rescaling.shifts.push_back(-fixed.exponent);
+    rescaling.shifts.push_back(fixed.multiplier == 0 ? 2 : -fixed.exponent);
   }
+  rescaling.rounds_once = op.low >= op.zero_point && std::ranges::min(rescaling.shifts) >= 2;
   return rescaling;
 }
 

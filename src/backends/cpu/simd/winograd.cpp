@@ -12,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/vector-inl.h"
+#include "backends/cpu/simd/winograd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
@@ -106,15 +106,7 @@ struct Steps {
 
 HWY_NOINLINE void transform_input_tile(const Sweep& s, int64_t top, int64_t left, float* out, const Steps steps) {
   const float* pixels[6][6];
-  const int64_t bottom = std::min(s.y.input, s.y.start(s.rows.end) + 2);  // Later rows may not exist yet.
-  for (int i = 0; i < 6; ++i) {
-    for (int j = 0; j < 6; ++j) {
-      const int64_t y = s.y.start(top) + i;
-      const int64_t x = s.x.start(left) + j;
-      pixels[i][j] =
-          y >= 0 && y < bottom && x >= 0 && x < s.x.input ? s.in + (y * s.x.input + x) * s.in_pitch : s.padding;
-    }
-  }
+  find_pixels(s, top, left, s.padding, pixels);
   for_each_vector({0, s.in_channels}, [&](int64_t c, auto at) FERRULE_LAMBDA {
     std::array<Vec, 6> rows[6];
     FERRULE_UNROLL
@@ -302,37 +294,32 @@ void winograd_weights(const float* taps, int64_t count, int point, float* out) {
 }
 
 void winograd(const Sweep& s, int64_t tiles_at_once, Arithmetic arithmetic) {
-  const int64_t across = ceil_div(s.x.output, 4);
-  const int64_t total = across * ceil_div(s.rows.size(), 4);
-  const int64_t block = ceil_div(total, ceil_div(total, tiles_at_once));
-  const Scratch at(s.in_channels, block, arithmetic);
   auto* scratch = reinterpret_cast<float*>(s.scratch);
-  for (int64_t first = 0; first < total; first += block) {
-    const int64_t tiles = std::min(block, total - first);
-    const auto top = [&](int64_t tile) { return s.rows.begin + (first + tile) / across * 4; };
-    const auto left = [&](int64_t tile) { return (first + tile) % across * 4; };
-    for (int64_t t = 0; t < tiles; ++t) {
+  for_each_block(s, tiles_at_once, [&](const Tiles& tiles, int64_t block) FERRULE_LAMBDA {
+    const Scratch at(s.in_channels, block, arithmetic);
+    for (int64_t t = 0; t < tiles.count; ++t) {
       if (!at.is_rounded) {
-        transform_input_tile(s, top(t), left(t), scratch + t * kInputStep,
+        transform_input_tile(s, tiles.top(t), tiles.left(t), scratch + t * kInputStep,
                              Steps{at.inputs(kChunk), at.inputs(0, 1), kChunk});
         continue;
       }
       const int64_t waiting = t % kRoundedTogether;
       float* floats = scratch + at.spare();
-      transform_input_tile(s, top(t), left(t), floats + waiting * 36 * at.padded,
+      transform_input_tile(s, tiles.top(t), tiles.left(t), floats + waiting * 36 * at.padded,
                            Steps{kChunk, 6 * at.padded, at.padded});
-      if (waiting + 1 < kRoundedTogether && t + 1 < tiles) continue;
+      if (waiting + 1 < kRoundedTogether && t + 1 < tiles.count) continue;
       float* rounded = scratch + (t - waiting) * 36 * rounded_length(s.in_channels);
       HWY_NAMESPACE::round_rows({floats, at.padded}, (waiting + 1) * 36, s.in_channels, rounded);
     }
     for (int64_t channel = s.channels.begin; channel < s.channels.end; channel += kPanel) {
-      (at.is_rounded ? multiply_rounded_points : multiply_points)(s, at, tiles, channel);
+      (at.is_rounded ? multiply_rounded_points : multiply_points)(s, at, tiles.count, channel);
       const Range panel{channel, std::min(channel + kPanel, s.channels.end)};
-      for (int64_t t = 0; t < tiles; ++t) {
-        transform_output_tile(s, top(t), left(t), panel, scratch + at.sums() + t * kSumStep, at.tiles * kSumStep);
+      for (int64_t t = 0; t < tiles.count; ++t) {
+        transform_output_tile(s, tiles.top(t), tiles.left(t), panel, scratch + at.sums() + t * kSumStep,
+                              at.tiles * kSumStep);
       }
     }
-  }
+  });
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

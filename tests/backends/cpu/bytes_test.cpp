@@ -1,0 +1,157 @@
+// Quantised layers must give the reference's integers exactly, whichever method runs them.
+#include "backends/cpu/backend.h"
+#include "backends/cpu/simd/processor.h"
+#include "ops/movement.h"
+#include "ops/quantized.h"
+#include "support/tensors.h"
+
+namespace ferrule::testing {
+namespace {
+
+/// Holds a graph to the reference, and returns the kernels that ran it.
+std::vector<std::string> check(const Tensors& inputs, const std::function<Value(const Values&)>& build,
+                               int threads = 1) {
+  const Graph graph = graph_for(inputs, [&](const Values& in) { return Values{build(in)}; });
+  cpu::Backend backend(threads);
+  std::vector<StepTime> profile;
+  Context context{.profile = &profile};
+  Tensors outputs;
+  backend.compile(graph)->run(inputs, outputs, context);
+  EXPECT_TRUE(is_close(outputs[0], interpret(graph, inputs)[0], 0)) << to_string(graph);
+  std::vector<std::string> kernels;
+  kernels.reserve(profile.size());
+  for (const StepTime& step : profile) kernels.push_back(step.kernel);
+  return kernels;
+}
+
+class Draw {
+ public:
+  explicit Draw(uint32_t seed) : random_(seed), type(one_in(2) ? DType::u8 : DType::i8) {}
+
+  int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(random_() % (high - low + 1)); }
+  int64_t one_of(const Sizes& list) { return list[random_() % list.size()]; }
+  bool one_in(int64_t n) { return between(1, n) == 1; }
+  int64_t byte() { return between(0, 255) - (type == DType::i8 ? 128 : 0); }
+  Tensor bytes(const Sizes& shape) const { return uniform(shape, lowest_of(type), highest_of(type) + 1, type); }
+  float scale() { return std::exp2(static_cast<float>(between(-64, 64)) / (one_in(3) ? 32.0F : 33.0F)); }
+
+  Window window(int rank) {
+    Window w = Window::of({}, one_in(2));
+    const bool is_usual = one_in(2);
+    for (int i = 0; i < rank; ++i) {
+      w.kernel.push_back(is_usual ? 3 : between(1, 6));
+      w.strides.push_back(is_usual ? one_of({1, 1, 1, 2}) : between(1, 3));
+      w.dilations.push_back(is_usual ? 1 : one_of({1, 1, 2, 3}));
+      w.before.emplace_back(between(0, 2));
+      w.after.emplace_back(between(0, 2));
+    }
+    return w;
+  }
+
+  Tensor picture(const Window& w, int64_t channels) {
+    Sizes shape = {between(1, 2)};
+    for (int i = 0; i < w.rank(); ++i) shape.push_back(w.extent(i) + between(0, w.rank() < 3 ? 24 : 3));
+    shape.insert(shape.begin() + w.channel_axis(), channels);
+    return bytes(shape);
+  }
+
+  QuantizedResult result(float scale) {
+    const int64_t zero_point = byte();
+    const Rounding rounding = one_in(2) ? Rounding::fixed_point : Rounding::float_product;
+    return {type,
+            {{scale}, {zero_point}},
+            rounding,
+            one_in(2) ? zero_point : INT32_MIN,
+            one_in(3) ? zero_point + 60 : INT32_MAX};
+  }
+
+ private:
+  std::mt19937 random_;
+
+ public:
+  const DType type;
+};
+
+TEST(Bytes, RandomConvolutionsAreExact) {
+  for (uint32_t seed = 0; seed < 250; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Draw draw(seed);
+    const Window window = draw.window(static_cast<int>(draw.one_of({1, 2, 2, 2, 2, 3})));
+    const bool is_depthwise = draw.one_in(3);
+    const int64_t groups = is_depthwise ? draw.one_of({2, 4, 8, 8, 16, 19, 70}) : draw.one_of({1, 1, 1, 3});
+    const int64_t inputs = is_depthwise ? 1 : draw.one_of({1, 2, 3, 8, 13, window.rank() == 2 ? 64 : 4});
+    const int64_t outputs =
+        groups * (is_depthwise ? draw.one_of({1, 1, 2}) : draw.one_of({1, 4, 8, 17, 40 / groups, 66 / groups}));
+    Sizes shape = window.kernel;
+    shape.insert(shape.begin(), {outputs, inputs});
+    Quantization weights{{}, {draw.one_in(3) ? draw.byte() : draw.type == DType::u8 ? 128 : 0}};
+    while (std::ssize(weights.scales) < outputs) weights.scales.push_back(draw.scale());
+    const auto depth = static_cast<float>(inputs * product(window.kernel));
+    const QuantizedConv op{
+        {window, groups}, {{1}, {draw.byte()}}, weights, draw.result(draw.one_in(8) ? 4.5F : 100 * std::sqrt(depth))};
+    check(
+        {draw.picture(window, inputs * groups)},
+        [&](const Values& in) {
+          Builder& b = in[0].builder();
+          return b.add(op,
+                       {in[0], b.constant(draw.bytes(shape)), b.constant(uniform({outputs}, -9000, 9000, DType::i32))});
+        },
+        static_cast<int>(draw.between(1, 3)));
+  }
+}
+
+TEST(Bytes, RandomMaxPoolsAreExact) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Draw draw(seed);
+    const Window window = draw.window(static_cast<int>(draw.between(1, 2)));
+    check(
+        {draw.picture(window, draw.one_of({3, 4, 24, 64, 132}))},
+        [&](const Values& in) { return pool(in[0], {Pool::Kind::max, window}); }, 2);
+  }
+}
+
+TEST(Bytes, SumsAreExactForEveryPair) {
+  for (uint32_t seed = 0; seed < 30; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Draw draw(seed);
+    Tensors pairs = {Tensor(draw.type, {65539}), Tensor(draw.type, {65539})};
+    for (int i = 0; i < 65539; ++i) {
+      pairs[0].data()[i] = static_cast<std::byte>(i);
+      pairs[1].data()[i] = static_cast<std::byte>(i >> 8);
+    }
+    const QuantizedBinary op{
+        Binary::Kind::add, {{draw.scale()}, {draw.byte()}}, {{draw.scale()}, {draw.byte()}}, draw.result(draw.scale())};
+    EXPECT_THAT(check(pairs, [&](const Values& in) { return in[0].builder().add(op, in); }),
+                ::testing::Contains("add int8"));
+  }
+}
+
+/// The sums of a 3x3 convolution whose weights all have one value, over bytes that are 0 or 255.
+std::vector<std::string> convolve_extremes(int64_t channels, double weight, double share_of_zeros) {
+  const Tensor x = run({uniform({1, 20, 20, channels}, 0, 1)}, [&](const Values& in) {
+    const Value pixel = broadcast_to(narrow(in[0], 3, 0, 1), in[0].shape());
+    return cast(cast(is_less(scalar_like(pixel, share_of_zeros), pixel), DType::f32) * 255, DType::u8);
+  });
+  return check({x}, [&](const Values& in) {
+    Builder& b = in[0].builder();
+    const Window window{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}, true};
+    const Sizes shape = {64, channels, 3, 3};
+    const Tensor weights = tensor(shape, std::vector<double>(product(shape), std::max(weight, 0.0)), DType::u8);
+    return b.add(IntegerConv{{window, 1}},
+                 {in[0], b.constant(weights), scalar_like(in[0], 3), scalar_like(in[0], std::max(-weight, 0.0))});
+  });
+}
+
+TEST(Bytes, WinogradIsUsedJustAsFarAsItIsExact) {
+  const char* within = cpu::simd::processor().gains_from_int16() ? "winograd int8" : "conv int8";
+  for (const double share_of_zeros : {-1.0, 0.5, 1.0}) {
+    EXPECT_THAT(convolve_extremes(128, 227, share_of_zeros), ::testing::Contains(within));
+    EXPECT_THAT(convolve_extremes(128, -227, share_of_zeros), ::testing::Contains(within));
+    EXPECT_THAT(convolve_extremes(64, 228, share_of_zeros), ::testing::Contains("conv int8"));
+    EXPECT_THAT(convolve_extremes(192, -152, share_of_zeros), ::testing::Contains("conv int8"));
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::testing
