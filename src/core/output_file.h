@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,13 +17,19 @@ class OutputFile {
 
   void write(std::string_view bytes);
   void commit();
+  /// Commits two files that belong together. All that can fail or take time is done for both before either appears.
+  void commit_with(OutputFile& partner);
 
  private:
   void check(bool succeeded) const;
+  void name_temporary(const std::function<bool()>& create);
+  void stage();
+  void publish();
 
   std::string path_;
-  std::string target_;     ///< The path with its links followed.
-  std::string temporary_;  ///< Empty for a device or a pipe, which is written directly.
+  std::string target_;  ///< The path with its links followed. Empty for a device or a pipe, which is written directly.
+  std::string
+      temporary_;  ///< Empty while the file has no name, so that a process that is killed leaves nothing behind.
   int descriptor_ = -1;
 };
 

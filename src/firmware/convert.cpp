@@ -145,8 +145,7 @@ Footprint convert_to_c(const Network& network, const std::string& path, int64_t 
     OutputFile header(header_path(path));
     source.write(interface.source());
     header.write(interface.header());
-    source.commit();
-    header.commit();
+    source.commit_with(header);
     return needs;
   });
 }

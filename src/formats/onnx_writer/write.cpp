@@ -178,8 +178,7 @@ void save(EncodedModel& model, const std::string& path, const OnnxOptions& optio
     file.write(prefix(initializer));
     file.write(initializer.bytes());
   }
-  if (data) data->commit();
-  file.commit();
+  data ? file.commit_with(*data) : file.commit();
 }
 
 }  // namespace
