@@ -11,6 +11,7 @@
 #include <mutex>
 #include <system_error>
 
+#include "core/allowance.h"
 #include "core/dtype.h"
 #include "core/sizes.h"
 
@@ -74,6 +75,7 @@ Bytes Bytes::map(const std::string& path) {
   auto* start = static_cast<char*>(mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0));
   if (start == MAP_FAILED) fail_with_errno();
   Mappings::all().add(start, size);
+  if (Allowance* allowance = Allowance::current()) allowance->add_file(size);
   return {{start, size}, std::shared_ptr<char>(start, [size](char* data) { Mappings::all().remove(data, size); })};
 }
 

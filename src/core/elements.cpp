@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/convert.h"
+#include "core/memory.h"
 #include "core/minifloat.h"
 
 namespace ferrule {
@@ -25,6 +26,12 @@ void visit_storage(DType type, const Visit& visit) {
   }
 }
 
+template <Wide T>
+std::vector<T> scratch(int64_t count) {
+  MemoryBudget::expect_within(static_cast<double>(count) * sizeof(T));
+  return std::vector<T>(count);
+}
+
 bool is_minifloat(DType type) { return is_float(type) && bits_of(type) <= 16; }
 
 }  // namespace
@@ -32,7 +39,7 @@ bool is_minifloat(DType type) { return is_float(type) && bits_of(type) <= 16; }
 template <Wide T>
 std::vector<T> widen(const Tensor& tensor) {
   const DType type = tensor.dtype();
-  std::vector<T> values(tensor.size());
+  std::vector<T> values = scratch<T>(tensor.size());
   visit_storage(type, [&, data = tensor.data()]<class Stored>(Stored stored) {
     for (size_t i = 0; i < values.size(); ++i) {
       std::memcpy(&stored, data + i * sizeof stored, sizeof stored);
@@ -54,7 +61,7 @@ template <Wide T>
 std::vector<T> widen(const Tensor& tensor, const Sizes& shape) {
   std::vector<T> values = widen<T>(tensor);
   if (tensor.size() == product(shape)) return values;
-  std::vector<T> result(product(shape));
+  std::vector<T> result = scratch<T>(product(shape));
   T* next = result.data();
   for_each_offset(shape, broadcast_strides(tensor.shape(), shape.size()), [&](int64_t at) { *next++ = values[at]; });
   return result;

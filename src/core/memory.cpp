@@ -6,10 +6,13 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <fstream>
 #include <utility>
 
+#include "core/allowance.h"
 #include "core/check.h"
 #include "core/clock.h"
+#include "core/control_group.h"
 
 namespace ferrule {
 namespace {
@@ -23,6 +26,27 @@ std::byte* align_up(void* address, size_t alignment) {
   return static_cast<std::byte*>(address) + (-reinterpret_cast<uintptr_t>(address) & (alignment - 1));
 }
 
+const std::shared_ptr<MemoryBudget>& thread_budget() {
+  static const auto whole_machine = std::make_shared<MemoryBudget>();
+  return current_budget != nullptr ? *current_budget : whole_machine;
+}
+
+size_t machine_memory() {
+  static const size_t bytes = [] {
+    size_t least = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+    const auto limit = [&](const std::string& path) {
+      if (size_t most = 0; std::ifstream(path) >> most) least = std::min(least, most);
+    };
+    limit("/sys/fs/cgroup/memory/memory.limit_in_bytes");
+    for (const std::string& group : control_groups()) limit(group + "memory.max");
+    return least;
+  }();
+  return bytes;
+}
+
+/// With the padding and the bookkeeping, which are most of a tiny tensor.
+double footprint(size_t bytes) { return static_cast<double>(bytes) + 4 * kAlignment; }
+
 [[noreturn]] void out_of_memory(MemoryBudget& budget, size_t bytes) {
   budget.refund(bytes);
   ++refusal_count;
@@ -31,26 +55,47 @@ std::byte* align_up(void* address, size_t alignment) {
 
 }  // namespace
 
-MemoryBudget::MemoryBudget(size_t limit)
-    : limit_(limit != 0 ? limit : static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE)) {}
-
 MemoryBudget::Scope::Scope(const std::shared_ptr<MemoryBudget>& budget)
     : outer_(std::exchange(current_budget, &budget)) {}
 
 MemoryBudget::Scope::~Scope() { current_budget = outer_; }
 
+void MemoryBudget::expect_room(double bytes, size_t used, double held) const {
+  constexpr double kOnAnyMachine = 32 << 20;  // Asking for the machine's memory takes as long as loading a small model.
+  const double total = bytes + static_cast<double>(used);
+  if (limit_ == 0 && total + held < kOnAnyMachine) return;
+  const size_t limit = limit_ != 0 ? limit_ : machine_memory();
+  if (total > static_cast<double>(limit)) {
+    ++refusal_count;
+    fail("{:.0f} more bytes, with {} in use, would pass the memory limit of {}", bytes, used, limit);
+  }
+  if (const Allowance* allowance = Allowance::current(); limit_ == 0 && allowance && bytes + held > allowance->size()) {
+    ++refusal_count;
+    fail(
+        "{:.0f} more bytes would pass the memory limit of {:.0f} for a model and inputs of this size; if that is "
+        "meant, "
+        "allow it with --max-memory, or max_memory= in Python",
+        bytes, allowance->size());
+  }
+}
+
 std::shared_ptr<MemoryBudget> MemoryBudget::charge(size_t bytes) {
-  static const auto whole_machine = std::make_shared<MemoryBudget>();
-  const std::shared_ptr<MemoryBudget>& budget = current_budget != nullptr ? *current_budget : whole_machine;
+  const std::shared_ptr<MemoryBudget>& budget = thread_budget();
+  Allowance* allowance = Allowance::current();
   size_t used = budget->used_;
   do {
-    if (bytes > budget->limit_ - used) {
-      ++refusal_count;
-      fail("{} more bytes, with {} in use, would pass the memory limit of {}", bytes, used, budget->limit_);
-    }
+    budget->expect_room(static_cast<double>(bytes), used, allowance != nullptr ? allowance->held : 0);
   } while (!budget->used_.compare_exchange_weak(used, used + bytes));
+  if (allowance != nullptr) allowance->held += footprint(bytes);
   return budget;
 }
+
+void MemoryBudget::refund(size_t bytes) {
+  used_ -= bytes;
+  if (Allowance* allowance = Allowance::current()) allowance->held -= footprint(bytes);
+}
+
+void MemoryBudget::expect_within(double bytes) { thread_budget()->expect_room(bytes, 0, 0); }
 
 size_t MemoryBudget::refusals() { return refusal_count; }
 

@@ -14,8 +14,8 @@ constexpr size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlig
 /// A cap on the bytes that are allocated under it and still alive.
 class MemoryBudget {
  public:
-  /// A limit of 0 stands for the machine's physical memory.
-  explicit MemoryBudget(size_t limit = 0);
+  /// A limit of 0 stands for the memory of the machine or container, and puts the thread's `Allowance` in force.
+  explicit MemoryBudget(size_t limit = 0) : limit_(limit) {}
 
   /// While a scope lives, its budget pays for what the thread allocates.
   class Scope {
@@ -31,12 +31,18 @@ class MemoryBudget {
 
   /// Takes bytes from the thread's budget, or fails. Returns the budget to give them back to.
   static std::shared_ptr<MemoryBudget> charge(size_t bytes);
-  void refund(size_t bytes) { used_ -= bytes; }
+  void refund(size_t bytes);
+
+  /// Fails if this many bytes alone would pass the thread's limit. It guards scratch that is not charged.
+  static void expect_within(double bytes);
 
   /// How many times this thread has been refused memory, which tells such an error from others.
   static size_t refusals();
 
  private:
+  /// Fails unless `bytes` fit beside those in use, of which the thread's allowance holds `held`.
+  void expect_room(double bytes, size_t used, double held) const;
+
   size_t limit_;
   std::atomic<size_t> used_ = 0;
 };

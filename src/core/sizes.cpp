@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/memory.h"
+
 namespace ferrule {
 
 int64_t product(std::span<const int64_t> sizes) {
@@ -44,6 +46,7 @@ Axes inverse(const Axes& permutation) {
 }
 
 Sizes offsets(const Sizes& sizes, const Sizes& strides) {
+  MemoryBudget::expect_within(static_cast<double>(product(sizes)) * sizeof(int64_t));
   Sizes result;
   result.reserve(product(sizes));
   for_each_offset(sizes, strides, [&](int64_t offset) { result.push_back(offset); });

@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/control_group.h"
 #include "core/sizes.h"
 #include "core/solo.h"
 
@@ -58,13 +59,7 @@ int64_t apply_quota(int64_t cores) {
     if (quota > 0 && period > 0) cores = std::min(cores, ceil_div(quota, period));
   };
   limit("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::")) continue;
-    for (std::string group = line.substr(3) + "/"; !group.empty(); group.pop_back()) {
-      if (group.ends_with('/')) limit("/sys/fs/cgroup" + group + "cpu.max", "");
-    }
-  }
+  for (const std::string& group : control_groups()) limit(group + "cpu.max", "");
   return cores;
 }
 

@@ -5,7 +5,9 @@
 #include <map>
 #include <unordered_map>
 
+#include "core/allowance.h"
 #include "core/elements.h"
+#include "core/memory.h"
 #include "ir/eval.h"
 
 namespace ferrule {
@@ -17,6 +19,16 @@ constexpr size_t kMaxNesting = 64;
 
 bool is_within(const Type& type, int64_t elements) {
   return is_constant(type.shape) && product(type.shape).value() <= elements && !is_container(type.dtype);
+}
+
+/// Nested loops and functions multiply: a few bytes can ask for any number of nodes.
+void expect_few_enough(size_t nodes) {
+  constexpr size_t kAlwaysFine = 4096;
+  if (nodes < kAlwaysFine) return;
+  MemoryBudget::expect_within(static_cast<double>(nodes * sizeof(Node)));
+  const Allowance* allowance = Allowance::current();
+  expect(allowance == nullptr || static_cast<double>(nodes) * Allowance::kNodeCost <= allowance->size(),
+         "the graph unfolds into more than {} nodes, the limit for a file of this size", nodes - 1);
 }
 
 size_t hash_of(const Op& op, const Values& inputs) {
@@ -34,6 +46,7 @@ struct Builder::Scope {
   std::map<std::pair<const Node*, int>, Value> localized;
   std::unordered_multimap<size_t, Node*> mergeable;
   std::map<std::pair<DType, uint64_t>, Value> numbers;
+  size_t appended = 0;  ///< The outermost scope counts for all.
 };
 
 Builder::Builder() { scopes_.push_back(std::make_unique<Scope>()); }
@@ -153,6 +166,7 @@ std::optional<Values> Builder::fold(const Op& op, const Values& inputs, const Ty
 }
 
 Values Builder::append(const Op& op, Values inputs, Types types, std::vector<Body> bodies) {
+  expect_few_enough(++scopes_[0]->appended);
   auto node = std::make_unique<Node>(Node{op, std::move(inputs), {}, std::move(bodies), sources});
   node->is_constant = op.as<Constant>() != nullptr ||
                       (!node->inputs.empty() && node->bodies.empty() && !op->is_random && !op->uses_symbols() &&
@@ -183,9 +197,20 @@ Value Builder::localize(Value value) {
   Value& local = scope.localized[{&node, value.index}];
   if (local) return local;
   if (node.is_constant || value.as<SizeValues>()) {
-    Values inputs = node.inputs;
-    for (Value& input : inputs) input = localize(input);
-    return local = copy(node, std::move(inputs), {})[value.index];
+    // A formula may be a chain too long to recurse over, so its inputs come first.
+    const auto is_outside = [&](Value input) { return !scope.localized[{input.node, input.index}]; };
+    for (Values open = {value}; !open.empty();) {
+      const Value next = open.back();
+      const size_t waiting = open.size();
+      if (is_outside(next)) std::ranges::copy_if(next.node->inputs, std::back_inserter(open), is_outside);
+      if (open.size() > waiting) continue;
+      open.pop_back();
+      if (!is_outside(next)) continue;
+      Values inputs = next.node->inputs;
+      for (Value& input : inputs) input = localize(input);
+      scope.localized[{next.node, next.index}] = copy(*next.node, std::move(inputs), {})[next.index];
+    }
+    return local;
   }
   scope.captures.push_back(value);
   return local = input(name_of(value), value.type());

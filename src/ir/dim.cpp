@@ -20,6 +20,13 @@ size_t mix(size_t seed, size_t value) {
   return seed ^ seed >> 29;
 }
 
+/// Where an atom is or belongs, in a list of atoms and their values that is sorted by address.
+template <class List>
+auto place_of(List& list, const void* atom) {
+  return std::ranges::lower_bound(list, atom, {},
+                                  [](const auto& entry) -> const void* { return std::to_address(entry.first); });
+}
+
 struct Range {
   double low, high;
 
@@ -318,9 +325,9 @@ std::string to_string(const Shape& shape) {
 void Bindings::bind(const Dim& symbol, int64_t value) {
   const Dim::Atom* atom = symbol.as_atom();
   expect(value >= atom->range.low && value <= Dim::kLimit, "the size {} is out of range", value);
-  const auto found = std::ranges::find(symbols_, atom, &Symbols::value_type::first);
-  if (found == symbols_.end()) {
-    symbols_.emplace_back(atom, value);
+  const auto found = place_of(symbols_, atom);
+  if (found == symbols_.end() || found->first != atom) {
+    symbols_.emplace(found, atom, value);
   } else if (std::exchange(found->second, value) != value) {
     derived_.clear();
   }
@@ -351,20 +358,20 @@ int64_t Bindings::evaluate(const Dim& dim) {
 int64_t Bindings::evaluate(const std::shared_ptr<const Dim::Atom>& atom) {
   using enum Dim::Atom::Kind;
   if (atom->kind == symbol) {
-    const auto found = std::ranges::find(symbols_, atom.get(), &Symbols::value_type::first);
-    if (found == symbols_.end()) throw NeedsInputs{};
+    const auto found = place_of(symbols_, atom.get());
+    if (found == symbols_.end() || found->first != atom.get()) throw NeedsInputs{};
     return found->second;
   }
   // Atoms are shared between formulas, so without this list the work could double at each level.
-  for (size_t i = derived_.size(); i-- > 0;) {
-    if (derived_[i].first == atom) return derived_[i].second;
+  if (const auto found = place_of(derived_, atom.get()); found != derived_.end() && found->first == atom) {
+    return found->second;
   }
   const int64_t a = (*this)(atom->a);
   const int64_t b = (*this)(atom->b);
   int64_t value = a == 1 ? b : a;
   if (atom->kind == min) value = std::min(a, b);
   if (atom->kind == floor_div) value = ferrule::floor_div(Dim(a), Dim(b)).value();
-  derived_.emplace_back(atom, value);
+  derived_.emplace(place_of(derived_, atom.get()), atom, value);
   return value;
 }
 

@@ -4,21 +4,34 @@
 #include <map>
 #include <set>
 
+#include "core/allowance.h"
 #include "ir/rewriter.h"
 
 namespace ferrule {
 namespace {
 
+/// Counts work on constants, which a caller cannot interrupt, against the thread's allowance.
+void spend(double operations) {
+  Allowance* allowance = Allowance::current();
+  if (allowance == nullptr) return;
+  allowance->spent += operations;
+  expect(allowance->spent <= allowance->size(),
+         "the model's constants take more than {:.0f} operations to compute, the limit for a file of this size",
+         allowance->size());
+}
+
 class Interpreter final : public Executable {
  public:
-  explicit Interpreter(std::shared_ptr<const Graph> primitives) : graph_(std::move(primitives)) {
+  Interpreter(std::shared_ptr<const Graph> primitives, bool is_metered)
+      : graph_(std::move(primitives)), is_metered_(is_metered) {
     for (const auto& node : graph_->nodes) {
       Executables& bodies = bodies_.emplace_back();
-      for (const Body& body : node->bodies) bodies.push_back(std::make_unique<Interpreter>(body.graph));
+      for (const Body& body : node->bodies) bodies.push_back(std::make_unique<Interpreter>(body.graph, is_metered));
     }
   }
 
   void run(std::span<const Tensor> inputs, Tensors& outputs, Context& context) const override {
+    if (is_metered_) spend(Allowance::kNodeCost);
     ValueMap<Tensor> tensors(*graph_);
     ValueMap<int> reads(*graph_);
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -28,6 +41,7 @@ class Interpreter final : public Executable {
     for (const auto& node : graph_->nodes) {
       if (node->op.as<Input>()) continue;
       if (context.poll) context.poll();
+      if (is_metered_) meter(*node, context.sizes);
       Tensors results;
       Eval::run(*node, std::as_const(tensors)[node->inputs], results, context, bodies_[node->id]);
       for (const Value output : node->outputs()) tensors[output] = std::move(results[output.index]);
@@ -39,7 +53,13 @@ class Interpreter final : public Executable {
   }
 
  private:
+  static void meter(const Node& node, Bindings& sizes) {
+    const bool is_known = node.op->defines().empty();
+    spend(Allowance::kNodeCost + (is_known ? static_cast<double>(sizes(node.op->work(node))) : 0));
+  }
+
   std::shared_ptr<const Graph> graph_;
+  bool is_metered_;
   std::vector<Executables> bodies_;
 };
 
@@ -59,7 +79,7 @@ std::vector<Node*> ancestors(Value value) {
 }  // namespace
 
 std::unique_ptr<Executable> compile_reference(const Graph& graph) {
-  return std::make_unique<Interpreter>(std::make_shared<const Graph>(lower(graph)));
+  return std::make_unique<Interpreter>(std::make_shared<const Graph>(lower(graph)), false);
 }
 
 Tensors interpret(const Graph& graph, const Tensors& inputs) {
@@ -86,7 +106,11 @@ Tensor evaluate(Value value) {
     b.sources = node->sources;
     copies[node] = b.copy(*node, std::move(inputs), node->bodies);
   }
-  return interpret(b.finish({copies[value.node][value.index]}), {})[0];
+  Context context;
+  Tensors outputs;
+  Interpreter(std::make_shared<const Graph>(lower(b.finish({copies[value.node][value.index]}))), true)
+      .run({}, outputs, context);
+  return outputs[0];
 }
 
 }  // namespace ferrule

@@ -43,6 +43,7 @@ Network::Network(std::unique_ptr<ModelFile> file) : file_(std::move(file)) { lis
 
 void Network::open(Origin origin, const Options& options) {
   origin_ = std::move(origin);
+  *file_bytes_ += origin_.bytes.view.size() + (origin_.weights ? origin_.weights->view.size() : 0);
   if (!origin_.path.empty()) {
     label_ = origin_.path = find_model_file(origin_.path);
     origin_.bytes = map_model_file(origin_.path);
@@ -61,6 +62,7 @@ void Network::list_parameters() {
   for (const bool required : {true, false}) {
     for (size_t i = 0; i < file_->inputs.size(); ++i) {
       if (!file_->inputs[i].fallback != required) continue;
+      input_indices_.emplace(file_->inputs[i].name, parameters_.size());
       parameters_.push_back(file_->inputs[i]);
       places_.push_back(i);
     }
@@ -81,8 +83,7 @@ void Network::override_shape(const std::string& name, const Sizes& sizes) {
 }
 
 size_t Network::input_index(std::string_view name) const {
-  const auto found = std::ranges::find(inputs(), name, &InputSpec::name);
-  if (found != inputs().end()) return found - inputs().begin();
+  if (const auto found = input_indices_.find(name); found != input_indices_.end()) return found->second;
   std::vector<std::string> names;
   for (const InputSpec& input : inputs().first(required_inputs_)) names.push_back('"' + input.name + '"');
   fail("there is no input \"{}\"; the model takes {}", name, names.empty() ? "none" : join(names));

@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "core/allowance.h"
 #include "ferrule/model.h"
 #include "formats/model_file.h"
 
@@ -46,9 +47,10 @@ class Network {
   /// The portable graph for one argument for each parameter. May throw `NeedsInputs`.
   Graph build(const std::vector<Argument>& arguments) const;
 
-  /// Runs `work`, and makes any failure in it an `Error` that names the model.
+  /// Runs `work` under an `Allowance`, and makes any failure in it an `Error` that names the model.
   template <class Work>
-  decltype(auto) guarded(const Work& work) const {
+  decltype(auto) guarded(const Work& work, size_t input_bytes = 0) const {
+    Allowance allowance(*file_bytes_, input_bytes);
     try {
       return work();
     } catch (const Error& error) {
@@ -69,9 +71,11 @@ class Network {
 
   std::string label_ = "model";
   Origin origin_;
+  std::unique_ptr<std::atomic<size_t>> file_bytes_ = std::make_unique<std::atomic<size_t>>();
   std::unique_ptr<ModelFile> file_;
   std::vector<InputSpec> parameters_;
   std::vector<size_t> places_;  ///< Of each parameter among the arguments of `ModelFile::build`.
+  std::map<std::string, size_t, std::less<>> input_indices_;
   size_t required_inputs_ = 0;
 };
 

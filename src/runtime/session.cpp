@@ -1,11 +1,24 @@
 #include "runtime/session.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "core/elements.h"
 #include "runtime/arguments.h"
 
 namespace ferrule {
+namespace {
+
+size_t total_bytes(std::span<const Tensor> tensors) {
+  size_t bytes = 0;
+  for (const Tensor& tensor : tensors) {
+    if (!tensor) continue;
+    bytes += is_container(tensor.dtype()) ? total_bytes(tensor.elements<const Tensor>()) : tensor.bytes();
+  }
+  return bytes;
+}
+
+}  // namespace
 
 struct State::Stream {
   std::shared_ptr<MemoryBudget> model;  ///< Stands for the model, without keeping its weights alive.
@@ -80,17 +93,14 @@ Session::Session(Network network, const Options& options)
 }
 
 void Session::find_ties() {
-  std::vector<std::tuple<Dim, size_t, size_t>> symbols;
+  const auto hash = [](const Dim& dim) { return dim.hash(); };
+  std::unordered_map<Dim, std::pair<size_t, size_t>, decltype(hash)> places;
   for (size_t input = 0; input < inputs_.size(); ++input) {
     const Shape& shape = *network_.inputs()[input].shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (shape[axis].is_constant()) continue;
-      const auto first = std::ranges::find_if(symbols, [&](const auto& seen) { return get<0>(seen) == shape[axis]; });
-      if (first == symbols.end()) {
-        symbols.emplace_back(shape[axis], input, axis);
-      } else {
-        ties_.push_back({input, axis, get<1>(*first), get<2>(*first)});
-      }
+      const auto [first, is_new] = places.try_emplace(shape[axis], input, axis);
+      if (!is_new) ties_.push_back({input, axis, first->second.first, first->second.second});
     }
   }
 }
@@ -114,7 +124,7 @@ Tensors Session::arrange(const std::map<std::string, Tensor>& inputs) const {
 void Session::run(std::span<const Tensor> inputs, Tensors& outputs, const RunOptions& options,
                   std::vector<StepTime>* profile) const {
   const MemoryBudget::Scope scope(budget_);
-  network_.guarded([&] {
+  const auto work = [&] {
     Tensors* state = nullptr;
     std::unique_lock<std::mutex> state_lock;
     if (options.state != nullptr) {
@@ -131,17 +141,19 @@ void Session::run(std::span<const Tensor> inputs, Tensors& outputs, const RunOpt
     Call call = {is_complete ? inputs : completed, outputs, options.poll, profile};
     Tensors results = compute(call);
     deliver(results, outputs, state);
-  });
+  };
+  network_.guarded(work, total_bytes(inputs));
 }
 
 std::pair<Graph, Tensors> Session::graph_for(std::span<const Tensor> inputs) const {
   const MemoryBudget::Scope scope(budget_);
-  return network_.guarded([&] {
+  const auto work = [&] {
     const Tensors arguments = complete(inputs, nullptr);
     Call call = {arguments, {}, {}, nullptr};
     compute(call);
     return std::pair(programs_->graph_of(*call.program, arguments), call.chosen_arguments());
-  });
+  };
+  return network_.guarded(work, total_bytes(inputs));
 }
 
 /// The inputs with a place for each that was left out, and then the state.
@@ -175,7 +187,7 @@ bool Session::check(std::span<const Tensor> arguments) const {
 void Session::check_buffers(const Tensors& buffers) const {
   expect(buffers.size() == outputs_.size(), "expected places for {} outputs, got {}", outputs_.size(), buffers.size());
   for (size_t i = 0; i < buffers.size(); ++i) {
-    for (size_t j = 0; j < i; ++j) {
+    for (size_t j = 0; buffers[i] && j < i; ++j) {
       expect(!overlap(buffers[i], buffers[j]), R"(the buffers for outputs "{}" and "{}" overlap)", outputs_[j].name,
              outputs_[i].name);
     }
