@@ -54,3 +54,7 @@ ferrule_test(verify ferrule_verify)
 
 add_test(NAME library COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/library/install_test.sh ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR}
                               "${CMAKE_CXX_FLAGS}")
+
+if(FERRULE_FUZZ)
+  add_subdirectory(fuzz)
+endif()

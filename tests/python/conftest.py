@@ -1,6 +1,7 @@
 """What all the Python tests share. They import helpers from here: `from conftest import assert_close`."""
 
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,24 @@ EXACT = 1e-4
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "judges: needs the packages in tests/requirements-judges.txt, or downloads")
+    if folder := os.environ.get("FERRULE_SEEDS"):
+        keep_seeds(Path(folder).resolve())
+
+
+def keep_seeds(folder):
+    """Makes each small model that a test loads a seed for the fuzzer."""
+    import ferrule
+
+    keep_model = runpy.run_path(Path(__file__).parents[1] / "fuzz" / "seeds.py")["keep_model"]
+    load = ferrule.load
+
+    def load_and_keep(source, *arguments, **options):
+        model = load(source, *arguments, **options)
+        if isinstance(source, bytes | str | Path):
+            keep_model(folder, source if isinstance(source, bytes) else Path(source))
+        return model
+
+    ferrule.load = load_and_keep
 
 
 @pytest.fixture(scope="session")
