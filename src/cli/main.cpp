@@ -1,11 +1,13 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 
 #include "cli/command.h"
 #include "core/check.h"
+#include "core/text.h"
 
 namespace ferrule::cli {
 namespace {
@@ -63,10 +65,15 @@ int dispatch(int count, char** arguments) {
   CLI::App app("Runs trained neural networks from the files that they are already in.", "ferrule");
   app.set_version_flag("--version", fmt::format("ferrule {}", version()));
   app.require_subcommand(0, 1);
+  std::vector<std::string> names;
   for (const auto& command : commands) {
+    names.push_back(command->name);
     CLI::App& parser = *app.add_subcommand(command->name, command->summary);
     parser.allow_extras(command->parameters.empty());
     for (const Parameter& parameter : command->parameters) declare(parser, parameter);
+  }
+  if (count > 1 && arguments[1][0] != '-' && std::ranges::count(names, arguments[1]) == 0) {
+    throw UsageError(fmt::format("expected a command ({}), got \"{}\"", join(names), printable(arguments[1])));
   }
   try {
     app.parse(count, arguments);
