@@ -116,3 +116,9 @@ def test_einsum(case):
     if case.flag():
         equation += "->..." + "".join(label for label in "cDab" if label in equation and case.flag())
     case.check("Einsum", operands, equation=equation)
+
+
+@holds()
+def test_hardmax(case):
+    shape = case.shape()
+    case.check("Hardmax", [case.floats(*shape)], axis=case.axis(len(shape)))
