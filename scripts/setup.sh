@@ -3,6 +3,9 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export FERRULE_BUILD=$root/build/python
+# With CMake's own choice of compiler and relative paths, ccache serves every preset and other clones too.
+export CXX=${CXX:-c++} CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
+export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 # These packages report usage unless told not to.
 export ORT_DISABLE_TELEMETRY=1 OPENVINO_TELEMETRY_OPTOUT=1 HF_HUB_DISABLE_TELEMETRY=1
 
@@ -38,14 +41,11 @@ build() {
   )
   pip_install "${requirements[@]}"
   echo "Building Ferrule, which takes some minutes the first time" >&2
-  # With CMake's own choice of compiler and relative paths, ccache serves the presets and other clones too.
-  export CXX=${CXX:-c++} CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root
-  export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
   pip_install --no-build-isolation --config-settings=build-dir="$FERRULE_BUILD" \
     "${@/#/--config-settings=cmake.define.}" "$root"
 }
 
-apt_install ca-certificates ccache cmake g++ lld-19 ninja-build pkg-config python3-dev python3-venv \
+apt_install ca-certificates ccache cmake g++ git lld-19 ninja-build pkg-config python3-dev python3-venv \
   libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libprotozero-dev libstb-dev libxxhash-dev libyaml-dev \
   libcpp-httplib-dev libzip-dev nlohmann-json3-dev
 [[ -x $root/.venv/bin/pip ]] || python3 -m venv "$root/.venv"

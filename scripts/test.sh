@@ -16,7 +16,7 @@ esac
 source "$(dirname "$0")/setup.sh"
 cd "$root"
 
-apt_install iproute2 libgmock-dev libgtest-dev librapidcheck-dev
+apt_install curl iproute2 openssl libgmock-dev libgtest-dev librapidcheck-dev
 install_cortex_m
 pip_install "${requirements[@]/#/--requirement=tests/}"
 build FERRULE_TESTS=ON

@@ -4,16 +4,20 @@
 
 A clean result is remembered by the content of the source, of the project headers that it includes and of the
 configuration, so it holds across clones. The cache is safe to delete.
+
+The files that changed last come first. With FERRULE_TIDY_SECONDS set, none is begun after that long.
 """
 
 import functools
 import hashlib
 import json
+import math
 import os
 import re
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,6 +25,7 @@ CLANG_TIDY = "clang-tidy-19"
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ferrule" / "tidy"
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
+DEADLINE = time.monotonic() + float(os.environ.get("FERRULE_TIDY_SECONDS", math.inf))
 GCC_ONLY_FLAG = "-fno-tree-scev-cprop"
 INCLUDE_FOLDERS = [ROOT, ROOT / "include", ROOT / "src", ROOT / "tests"]
 
@@ -43,13 +48,21 @@ def translation_unit(source: Path) -> set[Path]:
     return found
 
 
+def latest_first(files: list[Path]) -> list[Path]:
+    """Orders files by their last commit. Those that have none come first."""
+    command = ["git", "-C", str(ROOT), "log", "--format=", "--name-only"]
+    history = dict.fromkeys(subprocess.run(command, capture_output=True, text=True).stdout.splitlines())
+    ages = {ROOT / name: age for age, name in enumerate(history)}
+    return sorted(files, key=lambda file: ages.get(file, -1))
+
+
 def sources_covering(files: list[Path], compiled: list[Path]) -> list[Path]:
     """Returns compiled sources through which all of `files` get checked. A header needs only one."""
-    chosen = [file for file in files if file in compiled]
+    chosen: list[Path] = []
     for file in files:
         if any(file in translation_unit(source) for source in chosen):
             continue
-        users = [source for source in compiled if file in translation_unit(source)]
+        users = [file] if file in compiled else [source for source in compiled if file in translation_unit(source)]
         if users:
             chosen.append(min(users, key=lambda source: (source.stem != file.stem, len(translation_unit(source)))))
         else:
@@ -57,13 +70,16 @@ def sources_covering(files: list[Path], compiled: list[Path]) -> list[Path]:
     return chosen
 
 
-def is_clean(build: Path, source: Path) -> bool:
+def is_clean(build: Path, source: Path) -> bool | None:
+    """Returns None if the time is up."""
     digest = hashlib.sha256(CLANG_TIDY.encode())
     for file in [ROOT / ".clang-tidy", source, *sorted(translation_unit(source))]:
         digest.update(hashlib.sha256(file.read_bytes()).digest())
     stamp = CACHE / digest.hexdigest()
     if stamp.exists():
         return True
+    if time.monotonic() > DEADLINE:
+        return None
     result = subprocess.run([CLANG_TIDY, "--quiet", "-p", build, source], capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, end="", flush=True)
@@ -79,11 +95,13 @@ def main() -> int:
         sys.exit(f"{database} is missing: run `cmake --preset dev`, or name another build folder in FERRULE_BUILD")
     compiled = sorted({Path(entry["directory"], entry["file"]).resolve() for entry in json.loads(database.read_text())})
     CACHE.mkdir(parents=True, exist_ok=True)
-    sources = sources_covering(files, [source for source in compiled if source.exists()])
+    sources = sources_covering(latest_first(files), [source for source in compiled if source.exists()])
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         Path(folder, database.name).write_text(database.read_text().replace(GCC_ONLY_FLAG, ""))
         results = list(pool.map(functools.partial(is_clean, Path(folder)), sources))
-    return 0 if all(results) else 1
+    if None in results:
+        print(f"clang-tidy ran out of time, and left the oldest {results.count(None)} of {len(results)} sources")
+    return 1 if False in results else 0
 
 
 if __name__ == "__main__":
