@@ -41,7 +41,7 @@ Linear::Method method_for(const Conv& op, Value weights, Value result, bool may_
 }
 
 /// Very few outputs would leave most lanes of a tile idle. Short sums gain too little from int16 to pay for the
-/// rounding, and are where it costs most accuracy.
+/// rounding, and are where it costs most accuracy, least so in a layer that widens.
 void choose_arithmetic(Linear& op, Value weights, Precision precision) {
   constexpr int64_t kLeastDepth = 40;
   const int64_t inputs = weights.dim(1).value();
@@ -55,7 +55,8 @@ void choose_arithmetic(Linear& op, Value weights, Precision precision) {
     if (op.method == Linear::Method::winograd) op.method = Linear::Method::direct;
     return;
   }
-  const bool is_worthwhile = inputs >= kLeastDepth && op.groups == 1 && outputs > lanes;
+  const bool is_deep = inputs >= kLeastDepth || (inputs >= 24 && outputs >= 4 * inputs);
+  const bool is_worthwhile = is_deep && op.groups == 1 && outputs > lanes;
   if (precision != Precision::fast || !simd::processor().gains_from_int16() || !is_worthwhile) return;
   // A small head on pooled features takes no time, and its sums often cancel to far less than their terms.
   if (product(op.type.shape).lowest() <= static_cast<double>(outputs) && op.type.rank() == 2 &&

@@ -80,7 +80,7 @@ void Multiplier::prepare(const Matrix& b, float* scratch) const {
     copy_box(kFloat, std::array{b.rows, columns}, b.data + first * b.column_stride,
              std::array{b.row_stride, b.column_stride}, floats, std::array{width, int64_t{1}});
     if (form_ == Form::rounded)
-      simd::round_columns(floats, b.rows, width, scratch + first * simd::rounded_length(b.rows));
+      simd::round_columns(floats, b.rows, width, false, scratch + first * simd::rounded_length(b.rows));
   }
 }
 

@@ -89,7 +89,7 @@ void pack_piece(const Stored& stored, const PackedWeights& packed, Range outputs
       float* floats = spare + (is_winograd ? packed.taps : tap) * count * width;
       if (is_winograd) simd::winograd_weights(spare, count * width, tap, floats);
       const int64_t row = tap * simd::rounded_length(packed.inputs) + simd::rounded_length(first);
-      simd::round_columns(floats, count, width, panel + row * width);
+      simd::round_columns(floats, count, width, !is_winograd, panel + row * width);
     }
   }
 }

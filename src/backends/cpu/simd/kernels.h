@@ -124,8 +124,8 @@ constexpr int64_t rounded_length(int64_t depth) { return (depth + 1) / 2 + ceil_
 
 /// Rounds the rows of A, and stores them one after another.
 void round_rows(const Source& in, int64_t rows, int64_t depth, float* out);
-/// Rounds a panel of B.
-void round_columns(const float* in, int64_t depth, int64_t width, float* out);
+/// Rounds a panel of B. It takes longer, and is more accurate, if it keeps the sum of each column.
+void round_columns(const float* in, int64_t depth, int64_t width, bool keeps_sums, float* out);
 
 /// C = A·B. A row of A is a list of runs from a starting point, so a convolution's taps need no copy.
 struct Product {

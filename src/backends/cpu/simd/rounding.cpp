@@ -16,7 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-// Rounding adds at most √512 / 2 to a length.
+// Rounding adds at most √512 / 2 to a length, and with a tilt √512.
 constexpr float kRowLength = 32740;
 constexpr float kColumnLength = 65480;
 constexpr float kLargest = 32760;
@@ -97,6 +97,19 @@ void round_runs(const float* in, int64_t pitch, int64_t rows, int64_t count, flo
   }
 }
 
+/// What to add to some numbers so that rounding them leaves their sum nearly as it was. Inputs are mostly of one sign,
+/// so an error in the sum of a column's weights would push every row the same way, and no pooling would average it out.
+template <class Numbers>
+HWY_INLINE Vec find_tilt(int64_t count, const Numbers& at) {
+  Vec tilt = zero();
+  for (int round = 0; round < 2; ++round) {
+    Vec lost = zero();
+    for (int64_t k = 0; k < count; ++k) lost += at(k) - hn::Round(at(k) + tilt);
+    tilt = clamp(tilt + lost / splat(static_cast<float>(count)), splat(-0.4F), splat(0.4F));
+  }
+  return tilt;
+}
+
 }  // namespace
 
 void round_rows(const Source& in, int64_t rows, int64_t depth, float* out) {
@@ -109,7 +122,7 @@ void round_rows(const Source& in, int64_t rows, int64_t depth, float* out) {
   }
 }
 
-void round_columns(const float* in, int64_t depth, int64_t width, float* out) {
+void round_columns(const float* in, int64_t depth, int64_t width, bool keeps_sums, float* out) {
   for (int64_t first = 0; first < depth; first += kRoundedRun) {
     const int64_t count = std::min(kRoundedRun, depth - first);
     for (int64_t column = 0; column < width; column += kLanes) {
@@ -127,8 +140,10 @@ void round_columns(const float* in, int64_t depth, int64_t width, float* out) {
       const Vec step = at_least(largest * splat(1 / kLargest), hn::Sqrt(squares) * splat(1 / kColumnLength) / shrink) +
                        splat(kTiniest);
       const Vec grow = splat(1) / (step * shrink);
+      const auto steps = [&](int64_t k) FERRULE_LAMBDA { return load(x + k * width) * shrink * grow; };
+      const Vec tilt = keeps_sums ? find_tilt(count, steps) : zero();
       const auto whole = [&](int64_t k) FERRULE_LAMBDA {
-        return hn::BitCast(kInts, hn::MulAdd(k < count ? load(x + k * width) * shrink : zero(), grow, splat(kRounder)));
+        return as_ints((k < count ? steps(k) + tilt : zero()) + splat(kRounder));
       };
       for (int64_t k = 0; k < count; k += 2, to += width) {
         store(hn::BitCast(kFloats, hn::Or(hn::And(whole(k), hn::Set(kInts, 0xFFFF)), hn::ShiftLeft<16>(whole(k + 1)))),
@@ -146,8 +161,8 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::cpu::simd {
 
 FERRULE_DISPATCH(void, round_rows, (const Source& in, int64_t rows, int64_t depth, float* out), (in, rows, depth, out))
-FERRULE_DISPATCH(void, round_columns, (const float* in, int64_t depth, int64_t width, float* out),
-                 (in, depth, width, out))
+FERRULE_DISPATCH(void, round_columns, (const float* in, int64_t depth, int64_t width, bool keeps_sums, float* out),
+                 (in, depth, width, keeps_sums, out))
 
 }  // namespace ferrule::cpu::simd
 #endif

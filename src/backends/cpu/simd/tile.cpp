@@ -15,28 +15,32 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// Adds the residual, clamps and stores a tile.
-template <int kRows, int kVectors, class Last>
-HWY_INLINE void finish_tile(const Vec (&sums)[kRows][kVectors], const Panel& p, int64_t row, Last last) {
-  const Vec low = splat(p.epilogue.low);
-  const Vec high = splat(p.epilogue.high);
-  const int64_t pitch = p.c.pitch;
-  const int64_t addend_pitch = p.epilogue.addend_pitch;
-  const bool adds = p.epilogue.addend != nullptr;
-  const float* addend = p.epilogue.addend + (adds ? row * addend_pitch : 0);
-  float* c = p.c.data + row * pitch;
+/// Calls `visit(sum, row, column, access)` for each vector of a tile.
+template <int kRows, int kVectors, class Last, class Visit>
+HWY_INLINE void for_each_sum(Vec (&sums)[kRows][kVectors], Last last, const Visit& visit) {
   FERRULE_UNROLL
-  for (int r = 0; r < kRows; ++r, c += pitch) {
+  for (int r = 0; r < kRows; ++r) {
     FERRULE_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      const bool is_last = v == kVectors - 1;
-      Vec sum = sums[r][v];
-      if (adds) sum += is_last ? last.load(addend + v * kLanes) : load(addend + v * kLanes);
-      sum = clamp(sum, low, high);
-      is_last ? last.store(sum, c + v * kLanes) : store(sum, c + v * kLanes);
-    }
-    if (adds) addend += addend_pitch;
+    for (int v = 0; v + 1 < kVectors; ++v) visit(sums[r][v], r, v * kLanes, Whole());
+    visit(sums[r][kVectors - 1], r, (kVectors - 1) * kLanes, last);
   }
+}
+
+/// Adds the residual, clamps and stores a tile. A bound takes the same units as a product, so idle ones are left out.
+template <int kRows, int kVectors, class Last>
+HWY_INLINE void finish_tile(Vec (&sums)[kRows][kVectors], const Panel& p, int64_t row, Last last) {
+  if (const int64_t pitch = p.epilogue.addend_pitch; p.epilogue.addend != nullptr) {
+    for_each_sum(sums, last,
+                 [pitch, addend = p.epilogue.addend + row * pitch](Vec& sum, int r, int64_t c, auto at)
+                     FERRULE_LAMBDA { sum += at.load(addend + r * pitch + c); });
+  }
+  if (const float low = p.epilogue.low; low != -HUGE_VALF)
+    for_each_sum(sums, last, [low](Vec& sum, int, int64_t, auto) FERRULE_LAMBDA { sum = at_least(splat(low), sum); });
+  if (const float high = p.epilogue.high; high != HUGE_VALF)
+    for_each_sum(sums, last, [high](Vec& sum, int, int64_t, auto) FERRULE_LAMBDA { sum = at_most(splat(high), sum); });
+  for_each_sum(sums, last,
+               [pitch = p.c.pitch, out = p.c.data + row * p.c.pitch](Vec sum, int r, int64_t c, auto at)
+                   FERRULE_LAMBDA { at.store(sum, out + r * pitch + c); });
 }
 
 /// Computes tiles from `row` on, and returns where the prefetching has got to.
