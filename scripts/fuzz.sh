@@ -2,7 +2,7 @@
 # Fuzzes the parsers, and the loading and running of what they accept, under AddressSanitizer and UBSan.
 #
 #   scripts/fuzz.sh                       a short run of each target, from a fixed seed
-#   scripts/fuzz.sh SECONDS [TARGET...]   a run of that length for each target, which goes on past findings
+#   scripts/fuzz.sh SECONDS [TARGET...]   a run of that length for each target, on from what earlier runs found
 #
 # FERRULE_SEEDS names the folder of seeds, to which the Python tests add their models while it is set. Small models from
 # FERRULE_MODELS are added too. The corpus, logs and findings stay in build/fuzz; see docs/limits.md.

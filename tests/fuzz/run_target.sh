@@ -8,7 +8,7 @@ rm -rf "$findings"
 mkdir -p "$findings" "$seeds/$target"
 options=(-max_len=32768 -timeout=60 -malloc_limit_mb=256 -rss_limit_mb=2048 -report_slow_units=60 -print_final_stats=1)
 if [[ -n $seconds ]]; then
-  options+=(-max_total_time="$seconds" -fork=1 -ignore_crashes=1 -ignore_timeouts=1 -ignore_ooms=1)
+  options+=(-max_total_time="$seconds")
 else
   corpus=$work/short/$target
   rm -rf "$corpus"
