@@ -65,8 +65,9 @@ Tensor as_type(const npy::Array& array, DType dtype) {
 /// The place of an array among a model's inputs. NAME.0, NAME.1 and so on are the items of a sequence.
 std::pair<size_t, std::string> place_of(const std::string& name, const Network& network) {
   const size_t dot = name.rfind('.');
+  if (dot == std::string::npos) return {network.input_index(name), ""};
   const auto owner = std::ranges::find(network.inputs(), name.substr(0, dot), &InputSpec::name);
-  const bool is_item = dot != std::string::npos && owner != network.inputs().end() && is_container(owner->dtype) &&
+  const bool is_item = owner != network.inputs().end() && is_container(owner->dtype) &&
                        std::ranges::count(network.inputs(), name, &InputSpec::name) == 0;
   if (is_item) return {owner - network.inputs().begin(), name.substr(dot + 1)};
   return {network.input_index(name), ""};
@@ -146,7 +147,7 @@ Feeds FeedOptions::read_or_invent(const Network& network) const {
       sizes.bind(*input.shape, feeds[input.name].shape());
     }
   }
-  std::mt19937 random(seed);
+  std::vector<std::pair<const InputSpec*, Sizes>> missing;
   for (const InputSpec& input : inputs) {
     if (feeds.contains(input.name)) continue;
     expect(input.shape || is_container(input.dtype),
@@ -162,8 +163,12 @@ Feeds FeedOptions::read_or_invent(const Network& network) const {
     if (input.shape && !is_constant(*input.shape)) {
       note(fmt::format("taking {} for input \"{}\", which is {}; --shape sets it", shape, input.name, *input.shape));
     }
-    feeds[input.name] = network.guarded([&] { return invent(input.dtype, shape, random); });
+    missing.emplace_back(&input, std::move(shape));
   }
+  std::mt19937 random(seed);
+  network.guarded([&] {
+    for (const auto& [input, shape] : missing) feeds[input->name] = invent(input->dtype, shape, random);
+  });
   return feeds;
 }
 

@@ -18,15 +18,35 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
+/// An entry for each value that a segment makes or reads. A table for the whole graph would make planning quadratic.
+template <class T>
+class SegmentMap {
+ public:
+  SegmentMap(const Graph& graph, const Segment& segment) : first_node_(segment.nodes.front()->id) {
+    size_t count = 0;
+    for (size_t id = first_node_; id <= segment.nodes.back()->id; ++id) {
+      first_.push_back(std::exchange(count, count + graph.nodes[id]->results.size()));
+    }
+    own_.resize(count);
+  }
+
+  T& operator[](Value value) {
+    const size_t id = value.node->id;
+    return id >= first_node_ ? own_[first_[id - first_node_] + value.index] : earlier_[&result_of(value)];
+  }
+
+ private:
+  size_t first_node_;
+  std::vector<size_t> first_;
+  std::vector<T> own_;
+  std::unordered_map<const Result*, T> earlier_;
+};
+
 class Placer {
  public:
-  Placer(Plan& plan, const Graph& graph, const Analysis& analysis, const Target& target, Bindings& sizes)
-      : plan_(plan),
-        analysis_(analysis),
-        target_(target),
-        sizes_(sizes),
-        values_(graph),
-        shapes_(analysis.shapes.size()) {}
+  Placer(Plan& plan, const Graph& graph, const Segment& segment, const Analysis& analysis, const Target& target,
+         Bindings& sizes)
+      : plan_(plan), analysis_(analysis), target_(target), sizes_(sizes), values_(graph, segment) {}
 
   /// Called for each node from last to first: tells its inputs where it would like them written.
   void announce(Node& node) {
@@ -81,7 +101,8 @@ class Placer {
 
   const Sizes& shape(Value value) {
     const size_t index = analysis_.shape_index[value];
-    return shapes_[index] ? *shapes_[index] : shapes_[index].emplace(sizes_(analysis_.shapes[index]));
+    const auto [entry, is_new] = shapes_.try_emplace(index);
+    return is_new ? entry->second = sizes_(analysis_.shapes[index]) : entry->second;
   }
   int64_t count(Value value) { return product(shape(value)); }
 
@@ -210,8 +231,8 @@ class Placer {
   const Analysis& analysis_;
   const Target& target_;
   Bindings& sizes_;
-  ValueMap<State> values_;
-  std::vector<std::optional<Sizes>> shapes_;
+  SegmentMap<State> values_;
+  std::unordered_map<size_t, Sizes> shapes_;
   const Node* node_ = nullptr;
 };
 
@@ -235,7 +256,7 @@ void place_steps(Plan& plan, const Graph& graph, const Segment& segment, const A
                  Bindings& sizes) {
   plan.steps.reserve(segment.nodes.size());
   plan.buffers.reserve(segment.nodes.size() + 2);
-  Placer placer(plan, graph, analysis, target, sizes);
+  Placer placer(plan, graph, segment, analysis, target, sizes);
   const auto visit = [&](Node* node, void (Placer::*pass)(Node&)) {
     if (!node->results.empty()) with_context([&] { return node->describe(); }, [&] { (placer.*pass)(*node); });
   };

@@ -7,6 +7,10 @@
 
 namespace ferrule::onnx_writer {
 
+struct SizeHash {
+  size_t operator()(const Dim& size) const { return size.hash(); }
+};
+
 /// Writes formulas of sizes as Shape arithmetic. Wherever an earlier tensor has a size, it is read from there.
 class SizeWriter {
  public:
@@ -30,9 +34,6 @@ class SizeWriter {
     int64_t offset = 0;
     bool in_elements = false;
   };
-  struct Hash {
-    size_t operator()(const Dim& size) const { return size.hash(); }
-  };
 
   const Place* find(const Dim& size) const;
   const Place* find_exactly(const Dim& size) const;
@@ -47,9 +48,9 @@ class SizeWriter {
 
   Statements& statements_;
   const SizeWriter* outer_;
-  std::unordered_map<Dim, Place, Hash> places_;  ///< Of each size, and of what it is without its constant term.
-  Shape sums_;                                   ///< The sizes with a constant term that tensors have, the newest last.
-  std::unordered_map<Dim, std::string, Hash> written_;
+  std::unordered_map<Dim, Place, SizeHash> places_;  ///< Of each size, and of what it is without its constant term.
+  Shape sums_;  ///< The sizes with a constant term that tensors have, the newest last.
+  std::unordered_map<Dim, std::string, SizeHash> written_;
 };
 
 }  // namespace ferrule::onnx_writer

@@ -44,17 +44,17 @@ class SizeNames {
   }
 
   std::string operator()(const Dim& size) const {
-    const auto found = std::ranges::find(names_, size, &std::pair<Dim, std::string>::first);
+    const auto found = names_.find(size);
     return found != names_.end() ? found->second : std::string();
   }
 
  private:
   void add(const Dim& size, std::string_view name) {
-    if (!size.is_constant() && (*this)(size).empty()) names_.emplace_back(size, unique_.claim(name));
+    if (!size.is_constant() && (*this)(size).empty()) names_.emplace(size, unique_.claim(name));
   }
 
   UniqueNames unique_;
-  std::vector<std::pair<Dim, std::string>> names_;
+  std::unordered_map<Dim, std::string, SizeHash> names_;
 };
 
 EncodedModel encode(const Graph& portable, int opset, const OnnxOptions& options) {
