@@ -8,6 +8,9 @@ namespace ferrule::npy {
 namespace {
 
 constexpr std::string_view kSuffix = ".npy";
+// NumPy's compression cannot reach this ratio. Other methods, and entries that overlap, can reach any.
+constexpr size_t kMostExpansion = 1100;
+constexpr size_t kAlwaysUnpacked = 64 << 20;
 
 using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
@@ -52,10 +55,15 @@ bool is_archive(std::string_view content) { return content.starts_with("PK"); }
 
 std::vector<Array> read_archive(const Bytes& file) {
   const Archive archive = open_archive(buffer_source(file.view), ZIP_RDONLY);
+  std::vector<zip_stat_t> entries(zip_get_num_entries(archive.get(), 0));
+  size_t room = kAlwaysUnpacked + kMostExpansion * file.view.size();
+  for (size_t i = 0; i < entries.size(); ++i) {
+    check(zip_stat_index(archive.get(), i, 0, &entries[i]) == 0, archive);
+    expect(entries[i].size <= room, "the archive unpacks to more than {} times its size", kMostExpansion);
+    room -= entries[i].size;
+  }
   std::vector<Array> arrays;
-  for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
-    zip_stat_t entry;
-    check(zip_stat_index(archive.get(), i, 0, &entry) == 0, archive);
+  for (const zip_stat_t& entry : entries) {
     std::string_view name = entry.name;
     if (name.ends_with(kSuffix)) name.remove_suffix(kSuffix.size());
     arrays.push_back(with_context([&] { return fmt::format("array \"{}\"", name); },

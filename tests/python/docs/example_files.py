@@ -8,8 +8,9 @@ from pathlib import Path
 import caffe_files
 import numpy as np
 import small_models
-import test_paddle_files as paddle
+import test_paddle_files
 import tflite_files as tflite
+import wire_format
 from PIL import Image
 from task_models import constant_model, noise
 
@@ -68,9 +69,9 @@ def paddle_legacy(input_name):
     def write(path):
         weights = {"w": caffe_files.noise(3, 3, 1, 1)}
         window = {"strides": [1, 1], "paddings": [0, 0], "dilations": [1, 1], "groups": 1}
-        conv = paddle.op("conv2d", {"Input": input_name, "Filter": "w"}, {"Output": "out"}, **window)
-        path.write_bytes(paddle.program([conv], {input_name: PICTURE}, weights))
-        path.with_suffix(".pdiparams").write_bytes(paddle.record(weights["w"]))
+        conv = wire_format.op("conv2d", {"Input": input_name, "Filter": "w"}, {"Output": "out"}, **window)
+        path.write_bytes(wire_format.program([conv], {input_name: PICTURE}, weights))
+        path.with_suffix(".pdiparams").write_bytes(wire_format.record(weights["w"]))
 
     return write
 
@@ -79,10 +80,10 @@ def frozen_graph(*nodes):
     """Each node is a name, an operator, its inputs, and the codes of its types by attribute."""
 
     def node(name, operator, inputs, types):
-        attributes = [paddle.message((1, key), (2, paddle.message((6, code)))) for key, code in types.items()]
-        return paddle.message((1, name), (2, operator), (3, inputs), (5, attributes))
+        attributes = [wire_format.message((1, key), (2, wire_format.message((6, code)))) for key, code in types.items()]
+        return wire_format.message((1, name), (2, operator), (3, inputs), (5, attributes))
 
-    return lambda path: path.write_bytes(paddle.message((1, [node(*fields) for fields in nodes])))
+    return lambda path: path.write_bytes(wire_format.message((1, [node(*fields) for fields in nodes])))
 
 
 def saved_model(path):
@@ -148,7 +149,7 @@ MAKERS = {
     "iter_9000.caffemodel": lambda path: (path.parent / "net.caffemodel").rename(path),
     "model.pdmodel": paddle_legacy("input"),
     "inference.pdmodel": paddle_legacy("x"),
-    "inference.json": text(json.dumps(paddle.pir_program())),
+    "inference.json": text(json.dumps(test_paddle_files.pir_program())),
     "elsewhere": folder_with(**{"inference.pdiparams": text("")}),
     "frozen.pb": frozen_graph(
         ("input", "Placeholder", [], {"dtype": FLOAT}),
