@@ -32,7 +32,7 @@ class BoundLayer {
  public:
   BoundLayer(const Layer& layer, std::span<const View> operands, Task& task)
       : weights(layer.weights),
-        flips(layer.lift != 0),
+        flip(static_cast<std::byte>(layer.lift)),
         layer_(layer),
         out_pitch_(*operands.back().pitch() * static_cast<int64_t>(size_of(operands.back().dtype))),
         scratch_at_(round_up(std::ssize(weights.bias), 16) * kFloat) {
@@ -46,6 +46,11 @@ class BoundLayer {
 
   static int32_t zero_point(const Frame& frame) { return *frame.at<int32_t>(1); }
   std::byte* scratch(const Frame& frame) const { return frame.scratch + scratch_at_; }
+
+  /// Whether a product can read the input as it lies. The last word of a run must not reach past the input's end.
+  bool reads_in_place() const {
+    return flip == std::byte{0} && simd::product_width() == 1 && weights.taps_in_run * weights.inputs % 4 == 0;
+  }
 
   /// For some columns of the result, from a row on.
   simd::Completion completion(const Frame& frame, int64_t row, Range columns) const {
@@ -62,7 +67,7 @@ class BoundLayer {
     if (!weights.shifts.empty())
       std::tie(product.weight_shifts, product.ones) = std::tuple(weights.shifts.data(), weights.panels(weights.groups));
     for_each_item(columns, weights.outputs, [&, a = product.a](int64_t group, Range outputs) {
-      product.a = a + group * weights.inputs;
+      product.a = a + group * weights.inputs * simd::product_width();
       product.b = weights.panels(group);
       product.first_column = group * weights.outputs;
       simd::multiply_bytes(product, outputs, completion);
@@ -70,7 +75,7 @@ class BoundLayer {
   }
 
   const IntegerWeights& weights;
-  bool flips;
+  std::byte flip;
 
  private:
   const Layer& layer_;
@@ -85,27 +90,26 @@ class PointwiseTask final : public RowTask {
     name = "matmul int8";
     columns = layer.weights.outputs;
     column_grain = simd::geometry().panel;
-    scratch_bytes += std::min(rows, kStagedRows) * layer.weights.depth() * kFloat;
+    if (!layer_.reads_in_place()) scratch_bytes += std::min(rows, kStagedRows) * layer.weights.depth() * kFloat;
   }
 
   void run(const Frame& frame, Range range, Range channels) const override {
     const int64_t inputs = layer_.weights.inputs;
     const simd::Run run{0, layer_.weights.depth()};
-    // The last word of the last row must not be read past the input's end.
-    const bool is_staged = layer_.flips || inputs % 4 != 0;
+    const auto multiply = [&](const std::byte* a, int64_t pitch, int64_t row, int64_t count) {
+      layer_.multiply(frame, {.a = a, .a_pitch = pitch, .runs = {&run, 1}, .rows = count}, row, channels);
+    };
+    const std::byte* in = frame.operands[0];
+    if (layer_.reads_in_place()) return multiply(in + range.begin * pitch_, pitch_, range.begin, range.size());
     std::byte* staged = frame.scratch + staged_at_;
-    const int64_t most = is_staged ? kStagedRows : range.size();
-    const int64_t step = round_up(ceil_div(range.size(), ceil_div(range.size(), most)), 24);
+    const int64_t staged_pitch = inputs * simd::product_width();
+    const int64_t step = round_up(ceil_div(range.size(), ceil_div(range.size(), kStagedRows)), 24);
     for (int64_t row = range.begin; row < range.end; row += step) {
       const int64_t count = std::min(step, range.end - row);
-      const std::byte* a = frame.operands[0] + row * pitch_;
-      if (is_staged && (pitch_ != inputs || !layer_.flips)) {
-        copy_box(1, std::array{count, inputs}, std::exchange(a, staged), std::array{pitch_, int64_t{1}}, staged,
-                 std::array{inputs, int64_t{1}});
-      }
-      if (layer_.flips) simd::flip_signs(std::exchange(a, staged), count * inputs, staged);
-      layer_.multiply(frame, {.a = a, .a_pitch = is_staged ? inputs : pitch_, .runs = {&run, 1}, .rows = count}, row,
-                      channels);
+      const int64_t together = pitch_ == inputs ? count : 1;
+      for (int64_t i = 0; i < count; i += together)
+        simd::prepare_bytes(in + (row + i) * pitch_, together * inputs, layer_.flip, staged + i * staged_pitch);
+      multiply(staged, staged_pitch, row, count);
     }
   }
 
@@ -124,8 +128,10 @@ class DirectTask final : public TapTask {
     const IntegerWeights& weights = layer.weights;
     name = "conv int8";
     if (weights.groups > 1) column_grain = weights.outputs;
-    arrange(operands[0], in_channels_, !layer_.flips && weights.taps_in_run * weights.inputs % 4 == 0);
+    arrange(operands[0], in_channels_ * simd::product_width());
     scratch_bytes += staged_bytes_;
+    if (!layer_.reads_in_place())
+      scratch_bytes += staged_pixels(lines_at_once_) * in_channels_ * simd::product_width() + 3;
     const Sizes taps = tap_offsets();
     for (size_t i = 0; i < taps.size(); i += weights.taps_in_run) runs_.push_back({taps[i], weights.run_words()});
   }
@@ -136,7 +142,8 @@ class DirectTask final : public TapTask {
     std::byte* staged = frame.scratch + staged_at_;
     for_each_batch(lines, [&](int64_t line, int64_t count) {
       const std::byte* a = stage(in, line, count, static_cast<std::byte>(BoundLayer::zero_point(frame)), staged);
-      if (layer_.flips) simd::flip_signs(staged, staged_pixels(count) * in_channels_, staged);
+      if (std::byte* prepared = staged + staged_bytes_; !layer_.reads_in_place())
+        simd::prepare_bytes(std::exchange(a, prepared), staged_pixels(count) * in_channels_, layer_.flip, prepared);
       layer_.multiply(frame, {.a = a, .row_starts = row_starts_.data(), .runs = runs_, .rows = count * out_line_},
                       first_pixel + line * out_line_, channels);
     });
@@ -169,8 +176,7 @@ class SweepTask final : public WindowTask {
   void run_lines(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
                  Range channels) const override {
     simd::ByteSweep work{sweep(frame, in, 0, lines, channels), static_cast<std::byte>(BoundLayer::zero_point(frame)),
-                         static_cast<std::byte>(layer_.flips ? 0x80 : 0),
-                         layer_.completion(frame, first_pixel, channels)};
+                         layer_.flip, layer_.completion(frame, first_pixel, channels)};
     work.sweep.weights = layer_.weights.data.get();
     work.sweep.scratch = layer_.scratch(frame);
     tiles_at_once_ == 0 ? simd::depthwise_bytes(work, layer_.weights.terms)

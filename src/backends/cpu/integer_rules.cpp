@@ -60,6 +60,35 @@ Value to_integer_linear(Value sums) {
   return sums.builder().add(IntegerLinear{product->op}, {product->x, product->weights, bias, input->second});
 }
 
+/// What a value was widened from, with the same moves applied to it, or no value.
+Value narrow_source(Value value) {
+  if (value.as<Cast>()) return value.operand(0);
+  const Value inner = value.as<Transpose>() || value.as<Reshape>() ? narrow_source(value.operand(0)) : Value();
+  return inner ? value.builder().add(value.node->op, {inner}) : inner;
+}
+
+/// A product of int16 with constant bytes, as two of bytes: x is 256 times its high byte, plus its low byte unsigned.
+Value split_into_bytes(Value sums) {
+  const Values& in = sums.node->inputs;
+  if (!is_integer(sums.dtype()) || bits_of(sums.dtype()) < 32) return {};
+  const Value x = narrow_source(in[0]);
+  if (!x || x.dtype() != DType::i16) return {};
+  if (product(in[1].shape()) == 0 || !are_byte_weights(in[1])) return {};
+  const Value stored = narrow_source(in[1]);
+  const Value weights = cast(stored && bits_of(stored.dtype()) == 8 ? stored : in[1], DType::i32);
+  const Dim outputs = sums.as<Conv>() ? in[1].dim(0) : in[1].dim(-1);
+  if (product(in[1].shape()).highest() > 0x1p15 * outputs.lowest()) return {};  // A sum could wrap.
+  const auto times_weights = [&](Value bytes) {
+    return to_integer_linear(sums.builder().add(sums.node->op, {cast(bytes, DType::i32), weights}));
+  };
+  const Value low_byte = cast(x, DType::u8);
+  const Value low = times_weights(low_byte);
+  const Value high = times_weights(cast((cast(x, DType::f32) - cast(low_byte, DType::f32)) * 0x1p-8, DType::i8));
+  if (!low || !high) return {};
+  const Value total = cast(high, sums.dtype()) * 256 + cast(low, sums.dtype());
+  return in.size() > 2 ? total + in[2] : total;
+}
+
 /// A product of two tensors of bytes, in floats where those hold every sum exactly.
 Value multiply_as_floats(Value sums) {
   const Values& in = sums.node->inputs;
@@ -81,6 +110,8 @@ Rules integer_rules() {
   return {
       {"conv-to-integer-linear", convolution, [=](const Match& m) { return to_integer_linear(m[convolution]); }},
       {"matmul-to-integer-linear", multiplied, [=](const Match& m) { return to_integer_linear(m[multiplied]); }},
+      {"conv-of-int16-as-bytes", convolution, [=](const Match& m) { return split_into_bytes(m[convolution]); }},
+      {"matmul-of-int16-as-bytes", multiplied, [=](const Match& m) { return split_into_bytes(m[multiplied]); }},
       {"multiply-as-floats", any_matmul, [=](const Match& m) { return multiply_as_floats(m[any_matmul]); }},
       {"bias-into-integer-linear", sums + c,
        [=](const Match& m) {

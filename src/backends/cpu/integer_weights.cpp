@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/simd/bytes.h"
 #include "core/bytes.h"
 #include "core/elements.h"
 #include "ir/interpreter.h"
@@ -117,12 +116,17 @@ bool suit_winograd(const SplitWeights& weights) {
 
 /// Copies the rows of some outputs into a panel.
 void pack_panel(const IntegerWeights& packed, const int8_t* rows, int64_t row_step, int64_t columns, float* panel) {
-  const int64_t run_bytes = packed.run_words() * 4;
-  const Tensor words(DType::i8, {columns, packed.depth() * 4});
-  if (run_bytes != packed.taps_in_run * packed.inputs) std::ranges::fill(words.elements<int8_t>(), 0);
+  const int64_t in_word = 4 / simd::product_width();
+  const int64_t run = packed.run_words() * in_word;
+  Tensor words(DType::i8, {columns, packed.depth() * in_word});
+  if (run != packed.taps_in_run * packed.inputs) std::ranges::fill(words.elements<int8_t>(), 0);
   copy_box(1, std::array{columns, packed.taps / packed.taps_in_run, packed.taps_in_run, packed.inputs}, rows,
            std::array{row_step, packed.taps_in_run, int64_t{1}, packed.taps}, words.data(),
-           std::array{packed.depth() * 4, run_bytes, packed.inputs, int64_t{1}});
+           std::array{packed.depth() * in_word, run, packed.inputs, int64_t{1}});
+  if (in_word == 2) {
+    const Tensor bytes = std::exchange(words, Tensor(DType::i16, words.shape()));
+    std::ranges::copy(bytes.elements<int8_t>(), words.elements<int16_t>().begin());
+  }
   copy_box(kFloat, std::array{columns, packed.depth()}, words.data(), std::array{packed.depth(), int64_t{1}}, panel,
            std::array{int64_t{1}, round_up(columns, simd::geometry().lanes)});
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/simd/bytes.h"
 #include "backends/cpu/weights.h"
 
 namespace ferrule::cpu {
@@ -11,7 +12,7 @@ bool are_byte_weights(Value weights);
 struct IntegerWeights {
   /// The node's own, unless its weights are too large for Winograd's method to be exact.
   Linear::Method method;
-  /// For each group, panels of words of four int8, whose depth is the runs, each padded to whole words. After them
+  /// For each group, panels whose depth is the runs, each padded to whole words. After them
   /// comes one vector of ones, which gives each row's sum of inputs. simd/bytes.h describes the other methods' weights.
   std::shared_ptr<const float> data;
   int64_t groups;
@@ -25,7 +26,7 @@ struct IntegerWeights {
   /// What was taken from the weights to fit them into int8. Empty if nothing was.
   std::vector<int32_t> shifts = {};
 
-  int64_t run_words() const { return ceil_div(taps_in_run * inputs, 4); }
+  int64_t run_words() const { return ceil_div(taps_in_run * inputs * simd::product_width(), 4); }
   int64_t depth() const { return taps / taps_in_run * run_words(); }
   int64_t padded_outputs() const { return round_up(outputs, simd::geometry().lanes); }
   const float* panels(int64_t group) const { return data.get() + group * depth() * padded_outputs(); }

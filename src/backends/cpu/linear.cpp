@@ -67,7 +67,7 @@ class DirectTask final : public TapTask {
     name = weights.is_rounded() ? "conv int16" : "conv";
     if (weights.groups > 1) column_grain = weights.outputs;
     const int64_t pixel_words = weights.is_rounded() ? simd::rounded_length(in_channels_) : in_channels_;
-    arrange(operands[0], pixel_words, true);
+    arrange(operands[0], pixel_words);
     scratch_bytes = staged_bytes_ + (weights.is_rounded() ? staged_pixels(lines_at_once_) * pixel_words * kFloat : 0);
     for (const int64_t offset : tap_offsets()) add_runs(runs_, offset, weights.inputs, weights.arithmetic);
   }

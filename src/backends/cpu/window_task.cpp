@@ -87,12 +87,12 @@ simd::Sweep WindowTask::sweep(const Frame& frame, const std::byte* in, int64_t f
           .scratch = frame.scratch};
 }
 
-void TapTask::arrange(const View& in, int64_t pixel_pitch, bool may_stay) {
+void TapTask::arrange(const View& in, int64_t pixel_pitch) {
   width_ = static_cast<int64_t>(size_of(in.dtype));
   pixel_pitch_ = pixel_pitch;
   is_padded_ = std::ranges::any_of(
       axes_, [](const simd::Axis& axis) { return axis.before > 0 || axis.span(axis.output) > axis.input; });
-  const bool is_staged = is_padded_ || !in.is_dense() || !may_stay;
+  const bool is_staged = is_padded_ || !in.is_dense();
   for (const simd::Axis& axis : axes_) box_.push_back(is_staged ? axis.span(axis.output) : axis.input);
   const int64_t pixel_bytes = in_channels_ * width_;
   checked_mul(product(box_), pixel_bytes);  // Fails if the padding is too large to count.
@@ -106,8 +106,7 @@ void TapTask::arrange(const View& in, int64_t pixel_pitch, bool may_stay) {
   // The lines in a dilated filter's gaps are staged too, so enough are done together to use them.
   lines_at_once_ =
       std::min(std::max(ceil_div(budget, line_bytes), axes_[0].dilation / axes_[0].stride), axes_[0].output);
-  // The last word of a run of bytes may reach past its pixels.
-  if (is_staged) staged_bytes_ = round_up(staged_pixels(lines_at_once_) * pixel_bytes + 3, kAlignment);
+  if (is_staged) staged_bytes_ = round_up(staged_pixels(lines_at_once_) * pixel_bytes, kAlignment);
 
   Sizes places;
   Sizes strides;

@@ -46,8 +46,8 @@ class TapTask : public WindowTask {
   using WindowTask::WindowTask;
 
   /// Settles how pixels lie. As the product reads them, they are `pixel_pitch` apart. Dense ones with no padding stay
-  /// in place if they may.
-  void arrange(const View& in, int64_t pixel_pitch, bool may_stay);
+  /// in place.
+  void arrange(const View& in, int64_t pixel_pitch);
 
   /// Where each tap starts, from the first.
   Sizes tap_offsets() const;

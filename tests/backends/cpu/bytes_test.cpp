@@ -100,6 +100,27 @@ TEST(Bytes, RandomConvolutionsAreExact) {
   }
 }
 
+TEST(Bytes, SixteenBitInputsRunAsTwoLayersOfBytes) {
+  const QuantizedResult result{DType::i16, {{900}, {0}}, Rounding::fixed_point};
+  const auto operands = [](Value x, const Sizes& shape, int64_t outputs) {
+    Builder& b = x.builder();
+    return Values{x, b.constant(uniform(shape, -128, 128, DType::i8)),
+                  b.constant(uniform({outputs}, -1e7, 1e7, DType::i64))};
+  };
+  const Tensors inputs = {uniform({2, 24, 9, 24}, -32768, 32768, DType::i16)};
+  for (const bool channels_last : {false, true}) {
+    const QuantizedConv op{{{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}, channels_last}, 1}, {}, {}, result};
+    EXPECT_THAT(
+        check(inputs, [&](const Values& in) { return in[0].builder().add(op, operands(in[0], {20, 24, 3, 3}, 20)); }),
+        ::testing::Contains("conv int8").Times(2));
+  }
+  EXPECT_THAT(check(inputs,
+                    [&](const Values& in) {
+                      return in[0].builder().add(QuantizedMatMul{{}, {}, result}, operands(in[0], {24, 7}, 7));
+                    }),
+              ::testing::Contains("matmul int8").Times(2));
+}
+
 TEST(Bytes, RandomMaxPoolsAreExact) {
   for (uint32_t seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));

@@ -21,13 +21,13 @@ struct Float32 {
 template <bool kVnni>
 struct Int16 {
   static HWY_INLINE Vec add_product(Vec a, Vec b, Vec sum) {
-    if constexpr (HWY_TARGET != HWY_AVX2) {
+    if constexpr (kVnni && HWY_TARGET != HWY_AVX2) {
       asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
     } else if constexpr (kVnni) {
       asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
     } else {
       Vec pairs;
-      asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum.raw), "=&x"(pairs.raw) : "x"(a.raw), "x"(b.raw));
+      asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum.raw), "=&v"(pairs.raw) : "v"(a.raw), "v"(b.raw));
     }
     return sum;
   }
@@ -59,40 +59,47 @@ struct Int8Dot {
 };
 #endif
 
-/// The same sums with no instruction for them. x86's own product of bytes would saturate, so they are widened first.
-struct Int8 {
+/// Pairs of bytes that were widened to 16 bits. x86's own product of bytes would saturate.
+struct WideBytes {
   static HWY_INLINE Vec add_product(Vec a, Vec b, Vec sum) {
-    constexpr hn::Repartition<int16_t, Floats> kShorts;
-    constexpr hn::Repartition<uint16_t, Floats> kUnsigned;
-    const auto low_a = hn::And(hn::BitCast(kShorts, a), hn::Set(kShorts, 0xFF));
-    const auto high_a = hn::BitCast(kShorts, hn::ShiftRight<8>(hn::BitCast(kUnsigned, a)));
-    const auto low_b = hn::ShiftRight<8>(hn::ShiftLeft<8>(hn::BitCast(kShorts, b)));
-    const auto high_b = hn::ShiftRight<8>(hn::BitCast(kShorts, b));
-    return in_register(as_lanes(as_ints(sum) + add_pair_products(low_a, low_b) + add_pair_products(high_a, high_b)));
-  }
-
-  /// A product of two bytes always fits in 16 bits.
-  template <class Shorts>
-  static HWY_INLINE IntVec add_pair_products(Shorts a, Shorts b) {
-#if HWY_ARCH_X86
+    [[maybe_unused]] constexpr hn::Repartition<int16_t, Floats> kPairs;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    return Int16<false>::add_product(a, b, sum);
+#elif HWY_ARCH_X86
     IntVec unused = hn::Zero(kInts);
-    return hn::ReorderWidenMulAccumulate(kInts, a, b, hn::Zero(kInts), unused);
+    const IntVec pairs =
+        hn::ReorderWidenMulAccumulate(kInts, hn::BitCast(kPairs, a), hn::BitCast(kPairs, b), hn::Zero(kInts), unused);
+    return in_register(as_lanes(as_ints(sum) + pairs));
 #else
-    const IntVec products = hn::BitCast(kInts, a * b);
-    return hn::ShiftRight<16>(products) + hn::ShiftRight<16>(hn::ShiftLeft<16>(products));
+    const IntVec products = hn::BitCast(kInts, hn::BitCast(kPairs, a) * hn::BitCast(kPairs, b));  // Each fits.
+    return in_register(
+        as_lanes(as_ints(sum) + hn::ShiftRight<16>(products) + hn::ShiftRight<16>(hn::ShiftLeft<16>(products))));
 #endif
   }
 };
 
-/// Returns `visit(arithmetic)` for the best that the processor has for bytes.
-template <class Visit>
+/// Four bytes by four, with no instruction for it.
+struct Int8 {
+  static HWY_INLINE Vec add_product(Vec a, Vec b, Vec sum) {
+    const auto shorts = [](Vec v) FERRULE_LAMBDA { return hn::BitCast(hn::Repartition<int16_t, Floats>(), v); };
+    const auto add = [&](auto x, auto y) FERRULE_LAMBDA {
+      sum = WideBytes::add_product(hn::BitCast(kFloats, x), hn::BitCast(kFloats, y), sum);
+    };
+    add(hn::And(as_ints(a), splat_int(0x00FF00FF)), hn::ShiftRight<8>(hn::ShiftLeft<8>(shorts(b))));
+    add(hn::ShiftRight<8>(hn::BitCast(hn::Repartition<uint16_t, Floats>(), a)), hn::ShiftRight<8>(shorts(b)));
+    return sum;
+  }
+};
+
+/// Returns `visit(arithmetic)` for the processor's dot product of bytes, or for `Otherwise` if it has none.
+template <class Otherwise, class Visit>
 HWY_INLINE auto with_byte_arithmetic(const Visit& visit) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   if (processor().has_vnni) return visit(Int8Vnni());
 #elif HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128
   if (processor().has_arm_dot) return visit(Int8Dot());
 #endif
-  return visit(Int8());
+  return visit(Otherwise());
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

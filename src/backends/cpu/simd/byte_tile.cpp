@@ -78,8 +78,8 @@ constexpr auto kTiles = []<int... kIndex>(std::integer_sequence<int, kIndex...>)
 
 void multiply_panel(const BytePanel& panel, bool prefetches) {
   const auto vectors = static_cast<int>(ceil_div(panel.columns.size(), kLanes));
-  const auto* tiles =
-      with_byte_arithmetic([]<class Math>(Math) { return kTiles<Math>.data(); }) + ptrdiff_t{3} * (vectors - 1);
+  const auto* tiles = with_byte_arithmetic<WideBytes>([]<class Math>(Math) { return kTiles<Math>.data(); }) +
+                      ptrdiff_t{3} * (vectors - 1);
   const int64_t rows = panel.product.rows;
   const int64_t depth = panel.product.depth;
   // After the last panel of all lie the next layer's weights.

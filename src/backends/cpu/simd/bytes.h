@@ -10,8 +10,11 @@ namespace ferrule::cpu::simd {
 /// Whether products read their input as int8, as Arm's dot product does. Otherwise they read uint8.
 inline bool multiplies_signed_bytes() { return processor().has_arm_dot; }
 
-/// Copies bytes with their top bits flipped, which makes int8 into uint8 that is 128 more, or the reverse.
-void flip_signs(const std::byte* from, int64_t count, std::byte* to);
+/// The bytes that each number takes in a product. With no dot product of bytes, both sides are widened beforehand.
+inline int64_t product_width() { return processor().has_vnni || processor().has_arm_dot ? 1 : 2; }
+
+/// Copies bytes to that width. A `flip` of 0x80 makes int8 into uint8 that is 128 more, or the reverse.
+void prepare_bytes(const std::byte* from, int64_t count, std::byte flip, std::byte* to);
 
 /// How sums of products become a layer's result. Lists are by column, and padded to whole vectors.
 struct Completion {
@@ -22,8 +25,8 @@ struct Completion {
   int64_t pitch;  ///< In bytes.
 };
 
-/// Some rows of A·B for one group of a layer's columns. B is panels of words of four int8. Offsets and pitches in A
-/// count bytes, and the lengths of runs count words.
+/// Some rows of A·B for one group of a layer's columns. B is panels of words of signed numbers. Offsets and pitches in
+/// A count bytes, and the lengths of runs count words.
 struct ByteProduct {
   const std::byte* a;
   int64_t a_pitch = 0;

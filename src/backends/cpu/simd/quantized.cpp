@@ -81,10 +81,16 @@ void expand(const float* packed, int64_t blocks, int64_t depth, int64_t bits, in
   (bits == 4 ? expand_blocks<4> : expand_blocks<8>)(packed, blocks, depth, width, out);
 }
 
-void flip_signs(const std::byte* from, int64_t count, std::byte* to) {
-  for (int64_t i = 0; i < count; i += kByteLanes)
-    store_bytes(hn::Xor(load_bytes(kBytes, from + i, count - i), splat_byte(std::byte{0x80})), kBytes, to + i,
-                count - i);
+void prepare_bytes(const std::byte* from, int64_t count, std::byte flip, std::byte* to) {
+  const auto copy = [&](auto d, int64_t width, const auto& widen) FERRULE_LAMBDA {
+    const auto signs = hn::Set(d, static_cast<uint8_t>(flip));
+    for (int64_t i = 0; i < count; i += kByteLanes / width) {
+      const auto wide = widen(hn::Xor(load_bytes(d, from + i, count - i), signs));
+      store_bytes(hn::BitCast(kBytes, wide), kBytes, to + i * width, (count - i) * width);
+    }
+  };
+  if (product_width() == 1) return copy(kBytes, 1, [](ByteVec v) FERRULE_LAMBDA { return v; });
+  copy(hn::Half<decltype(kBytes)>(), 2, [](auto v) FERRULE_LAMBDA { return hn::PromoteTo(kShorts, v); });
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
@@ -99,7 +105,8 @@ FERRULE_DISPATCH(void, add_bytes,
 FERRULE_DISPATCH(void, expand,
                  (const float* packed, int64_t blocks, int64_t depth, int64_t bits, int64_t width, float* out),
                  (packed, blocks, depth, bits, width, out))
-FERRULE_DISPATCH(void, flip_signs, (const std::byte* from, int64_t count, std::byte* to), (from, count, to))
+FERRULE_DISPATCH(void, prepare_bytes, (const std::byte* from, int64_t count, std::byte flip, std::byte* to),
+                 (from, count, flip, to))
 
 std::optional<Rescaling> Rescaling::of(const Requantize& op, int64_t columns) {
   const bool is_fixed = op.rounding == Rounding::fixed_point;
