@@ -183,13 +183,15 @@ Value QuantizedBinary::lower(Builder&, const Values& in) const {
   if (result.rounding == Rounding::float_product && kind != Binary::Kind::mul) return with_floats(*this, in);
   const Value x = centered(in[0], first, DType::i32);
   const Value y = centered(in[1], second, DType::i32);
-  if (kind == Binary::Kind::mul) return requantize(x * y, result.from_sums(factors_of(first, second, result, false)));
+  if (kind == Binary::Kind::mul) return requantize(x * y, product_step());
 
   const auto [left, right, last] = sum_steps(in[0].dtype());
   const double headroom = headroom_for(in[0].dtype());
   const Value first_term = requantize(x * headroom, left);
   return requantize(binary(kind, first_term, requantize(y * headroom, right)), last);
 }
+
+Requantize QuantizedBinary::product_step() const { return result.from_sums(factors_of(first, second, result, false)); }
 
 std::array<Requantize, 3> QuantizedBinary::sum_steps(DType input) const {
   const double common = 2 * static_cast<double>(std::max(first.scales[0], second.scales[0]));

@@ -68,6 +68,7 @@ struct QuantizedBinary {
   /// either that their own roundings hardly count. The third step takes the sum to the result.
   static double headroom_for(DType input) { return bits_of(input) <= 8 ? 0x1p20 : 0x1p15; }
   std::array<Requantize, 3> sum_steps(DType input) const;
+  Requantize product_step() const;
   static Dim work(const Node& node) { return product(node.type().shape); }
   std::string attributes() const { return Binary{kind}.attributes(); }
 };

@@ -120,13 +120,14 @@ std::optional<QuantizedResult> result_of_quantizing(Value result, Value clamped)
   return QuantizedResult{op.to, *wanted, Rounding::float_product, in_steps(limits.alpha), in_steps(limits.beta)};
 }
 
-Value add_integers(Value total, const std::optional<QuantizedResult>& result) {
+Value combine_integers(Value total, const std::optional<QuantizedResult>& result) {
   const std::optional<Integers> x = result ? integers_of(total.operand(0)) : std::nullopt;
   const std::optional<Integers> y = x ? integers_of(total.operand(1)) : std::nullopt;
   if (!y || !x->quantization.is_per_tensor() || !y->quantization.is_per_tensor()) return {};
   if (x->value.dtype() != result->dtype || y->value.dtype() != result->dtype) return {};
-  return total.builder().add(QuantizedBinary{Binary::Kind::add, x->quantization, y->quantization, *result},
-                             {x->value, y->value});
+  const QuantizedBinary op{total.as<Binary>()->kind, x->quantization, y->quantization, *result};
+  if (op.kind == Binary::Kind::mul && (bits_of(result->dtype) != 8 || !(op.product_step().factors[0] < 1))) return {};
+  return total.builder().add(op, {x->value, y->value});
 }
 
 Value quantize_again(Value real, const std::optional<QuantizedResult>& result) {
@@ -162,7 +163,8 @@ Rules quantization_rules() {
   const Pattern bias = any_constant();
   const Pattern convolution = made_by<Conv>({real});
   const Pattern multiplied = made_by<MatMul>({real});
-  const Pattern total = real + made_by<Dequantize>({});
+  const Pattern other = made_by<Dequantize>({});
+  const Pattern total = (real + other) | (real * other);
   const Pattern unrounded = real | total;
   const Pattern clamped =
       made_by<Activation>({unrounded}, [](const Activation& op) { return op.kind == Activation::Kind::clamp; });
@@ -182,7 +184,7 @@ Rules quantization_rules() {
       {"quantize-again", quantized,
        [=](const Match& m) {
          const std::optional<QuantizedResult> result = result_of_quantizing(m[quantized], m[clamped]);
-         return m[total] ? add_integers(m[total], result) : quantize_again(m[real], result);
+         return m[total] ? combine_integers(m[total], result) : quantize_again(m[real], result);
        }},
       {"pick-integers", picked, [=](const Match& m) { return pick_integers(m[picked]); }},
   };

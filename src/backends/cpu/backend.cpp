@@ -47,8 +47,8 @@ class Backend::Target final : public plan::Target {
     if (node.op.as<IntegerLinear>()) return integer_linear_kernel(node, weights_);
     const bool rounds = precision_ == Precision::fast && simd::processor().gains_from_int16();
     if (auto kernel = product_kernel(node, rounds ? simd::Arithmetic::int16 : simd::Arithmetic::float32)) return kernel;
-    for (const auto make : {elementwise_kernel, quantized_sum_kernel, pool_kernel, softmax_kernel, layer_norm_kernel,
-                            reduce_kernel, gather_kernel}) {
+    for (const auto make : {elementwise_kernel, byte_binary_kernel, lookup_kernel, pool_kernel, softmax_kernel,
+                            layer_norm_kernel, reduce_kernel, gather_kernel}) {
       if (auto kernel = make(node)) return kernel;
     }
     return nullptr;

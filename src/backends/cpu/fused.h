@@ -52,6 +52,17 @@ struct IntegerLinear {
   std::string attributes() const { return form.attributes(); }
 };
 
+/// A function from bytes to bytes, as a table by their bits.
+struct Lookup {
+  static constexpr std::string_view name = "lookup";
+  DType to;
+  std::array<std::byte, 256> table;
+
+  Type infer(Builder&, const Values& in) const { return in[0].type().with(to); }
+  Value lower(Builder& b, const Values& in) const;
+  static Dim work(const Node& node) { return product(node.type().shape); }
+};
+
 /// A weighted sum of two gathers from one float32 tensor, as in a linear resize. The inputs are x, two vectors of int64
 /// indices, and two vectors of weights.
 struct Blend {

@@ -34,8 +34,11 @@ Value lower_with_channels_last(const GroupNorm& op, const Values& in);
 /// Makes `Blend` nodes.
 Rules blend_rules();
 
-/// Whether a node is a quantised sum that has a kernel.
-bool is_byte_sum(const Node& node);
+/// Makes `Lookup` nodes.
+Rules lookup_rules();
+
+/// Whether a node is a quantised sum or product that has a kernel.
+bool is_byte_binary(const Node& node);
 
 /// Whether a node is a max pool that has a kernel for its bytes.
 bool is_byte_pool(const Node& node);

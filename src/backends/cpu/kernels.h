@@ -27,7 +27,8 @@ inline double pass_cycles(int64_t count) { return 6 * multiply_cycles(static_cas
 std::unique_ptr<Kernel> linear_kernel(const Node& node, WeightStore& store);
 std::unique_ptr<Kernel> integer_linear_kernel(const Node& node, WeightStore& store);
 std::unique_ptr<Kernel> elementwise_kernel(const Node& node);
-std::unique_ptr<Kernel> quantized_sum_kernel(const Node& node);
+std::unique_ptr<Kernel> byte_binary_kernel(const Node& node);
+std::unique_ptr<Kernel> lookup_kernel(const Node& node);
 std::unique_ptr<Kernel> pool_kernel(const Node& node);
 std::unique_ptr<Kernel> product_kernel(const Node& node, simd::Arithmetic arithmetic);
 std::unique_ptr<Kernel> softmax_kernel(const Node& node);

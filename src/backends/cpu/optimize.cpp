@@ -12,6 +12,7 @@
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
+#include "ops/quantized.h"
 #include "ops/softmax.h"
 #include "rewrite/layout.h"
 #include "rewrite/rules.h"
@@ -32,7 +33,7 @@ bool has_float_kernel(const Op& op) {
 bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
 
 bool stays_whole(const Node& node) {
-  if (node.is_constant || is_named_movement(node.op) || link_operation(node) || is_byte_sum(node)) return true;
+  if (node.is_constant || is_named_movement(node.op) || link_operation(node) || is_byte_binary(node)) return true;
   return has_float_kernel(node.op) && node.type().dtype == DType::f32;
 }
 
@@ -67,6 +68,7 @@ Graph prepared(const Graph& graph, bool (*is_kept)(const Node&)) {
 
 /// These get their layout while they are whole, and a transposed convolution its scale and bias too.
 bool is_lowered_late(const Node& node) {
+  if (node.op.as<QuantizedBinary>()) return true;
   return (node.op.as<ConvTranspose>() || node.op.as<GroupNorm>()) && node.type().dtype == DType::f32;
 }
 
@@ -75,8 +77,8 @@ bool is_lowered_late(const Node& node) {
 Graph optimize(const Graph& graph, Precision precision) {
   static const Rules before_layout = join({portable_rules(), attention_rules(), group_norm_rules()});
   // Once the channels are last, a norm over them is a layer norm.
-  const Rules after_layout =
-      join({normalization_rules(), linear_rules(precision), integer_rules(), shaping_rules(), blend_rules()});
+  const Rules after_layout = join({normalization_rules(), linear_rules(precision), integer_rules(), lookup_rules(),
+                                   shaping_rules(), blend_rules()});
 
   // The casts that `prepare` puts around each step in half precision would hide these formulas.
   static const Rules before_casts = join({activation_rules(), normalization_rules()});

@@ -1,6 +1,7 @@
 // Quantised layers must give the reference's integers exactly, whichever method runs them.
 #include "backends/cpu/backend.h"
 #include "backends/cpu/simd/processor.h"
+#include "ops/gather.h"
 #include "ops/movement.h"
 #include "ops/quantized.h"
 #include "support/tensors.h"
@@ -132,20 +133,52 @@ TEST(Bytes, RandomMaxPoolsAreExact) {
   }
 }
 
-TEST(Bytes, SumsAreExactForEveryPair) {
-  for (uint32_t seed = 0; seed < 30; ++seed) {
+TEST(Bytes, SumsAndProductsAreExactForEveryPair) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Draw draw(seed);
-    Tensors pairs = {Tensor(draw.type, {65539}), Tensor(draw.type, {65539})};
-    for (int i = 0; i < 65539; ++i) {
-      pairs[0].data()[i] = static_cast<std::byte>(i);
-      pairs[1].data()[i] = static_cast<std::byte>(i >> 8);
-    }
-    const QuantizedBinary op{
-        Binary::Kind::add, {{draw.scale()}, {draw.byte()}}, {{draw.scale()}, {draw.byte()}}, draw.result(draw.scale())};
-    EXPECT_THAT(check(pairs, [&](const Values& in) { return in[0].builder().add(op, in); }),
-                ::testing::Contains("add int8"));
+    // The second side is whole, or a row for each item.
+    const bool is_row = draw.one_in(2);
+    Tensors pairs = {Tensor(draw.type, {2, 256, 131}), Tensor(draw.type, {2, is_row ? 1 : 256, 131})};
+    for (int i = 0; i < pairs[0].size(); ++i) pairs[0].data()[i] = static_cast<std::byte>(i / 131);
+    for (int i = 0; i < pairs[1].size(); ++i)
+      pairs[1].data()[i] = static_cast<std::byte>(i % 131 + (2 * i < pairs[1].size() ? 0 : 128));
+    if (draw.one_in(2)) std::swap(pairs[0], pairs[1]);
+    const bool adds = draw.one_in(2);
+    const QuantizedBinary op{adds ? Binary::Kind::add : Binary::Kind::mul,
+                             {{draw.scale()}, {draw.byte()}},
+                             {{draw.scale()}, {draw.byte()}},
+                             draw.result(draw.scale() * (adds ? 1.0F : 100.0F))};
+    EXPECT_THAT(check(
+                    pairs, [&](const Values& in) { return in[0].builder().add(op, in); }, 3),
+                ::testing::Contains(adds ? "add int8" : "multiply int8"));
   }
+}
+
+TEST(Bytes, AFunctionOfOneByteIsOneTable) {
+  for (const DType type : {DType::u8, DType::i8}) {
+    const Tensors inputs = {uniform({7, 999}, lowest_of(type), highest_of(type) + 1, type)};
+    const auto swish = [&](const Values& in) {
+      const Quantization own{{0.05F}, {9}};
+      const Quantization unit{{1.0F / 256}, {static_cast<int64_t>(lowest_of(type))}};
+      const Value gate = quantize(sigmoid(dequantize(in[0], own)), type, unit);
+      const QuantizedBinary times{Binary::Kind::mul, own, unit, {type, {{0.03F}, {2}}, Rounding::fixed_point}};
+      return in[0].builder().add(times, {in[0], gate});
+    };
+    EXPECT_THAT(check(inputs, swish), ::testing::ElementsAre("lookup"));
+  }
+}
+
+TEST(Bytes, ATableIsNotMadeOfWhatVariesByPlaceOrCouldFail) {
+  const Tensors inputs = {uniform({5, 3}, 0, 4, DType::u8)};
+  const auto by_column = [](const Values& in) {
+    return in[0] + in[0].builder().constant(tensor({3}, {1, 2, 3}, DType::u8));
+  };
+  EXPECT_THAT(check(inputs, by_column), ::testing::Not(::testing::Contains("lookup")));
+  const auto short_table = [](const Values& in) {
+    return gather(in[0].builder().constant(tensor({4}, {9, 8, 7, 6}, DType::u8)), cast(in[0], DType::i64), 0);
+  };
+  EXPECT_THAT(check(inputs, short_table), ::testing::Not(::testing::Contains("lookup")));
 }
 
 /// The sums of a 3x3 convolution whose weights all have one value, over bytes that are 0 or 255.

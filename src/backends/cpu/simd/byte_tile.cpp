@@ -55,7 +55,7 @@ HWY_NOINLINE Ahead multiply_tiles(const BytePanel& panel, int64_t row, int64_t t
           sums[r][v] = as_lanes(as_ints(sums[r][v]) + shift * splat_int(row_sums[row + r]));
       }
     }
-    with_scaler(panel.completion, [&]<class Scaler>() FERRULE_LAMBDA {
+    with_scaler(panel.completion.rescaling, [&]<class Scaler>() FERRULE_LAMBDA {
       FERRULE_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const auto scale = ending.scaler<Scaler>(columns.begin + v * kLanes);

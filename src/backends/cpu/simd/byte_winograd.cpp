@@ -134,7 +134,8 @@ void winograd_byte_weights(const int16_t* taps, int64_t count, int16_t* points) 
 
 void winograd_bytes(const ByteSweep& b, int64_t tiles_at_once) {
   const Sweep& s = b.sweep;
-  const auto finish = with_scaler(b.completion, []<class Scaler>() { return &transform_output_tile<Scaler>; });
+  const auto finish =
+      with_scaler(b.completion.rescaling, []<class Scaler>() { return &transform_output_tile<Scaler>; });
   const int64_t step = input_step(s.in_channels);
   const Run run{0, s.in_channels / 2};
   auto* inputs = reinterpret_cast<float*>(s.scratch);

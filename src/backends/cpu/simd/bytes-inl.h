@@ -134,10 +134,10 @@ struct NoScaler {
 
 /// Calls `visit<Scaler>()` with a layer's kind of scaler.
 template <class Visit>
-HWY_INLINE auto with_scaler(const Completion& c, const Visit& visit) {
-  if (c.rescaling == nullptr) return visit.template operator()<NoScaler>();
-  if (c.rescaling->rounding == Rounding::float_product) return visit.template operator()<FloatScaler>();
-  if (c.rescaling->rounds_once) return visit.template operator()<FixedScaler<true>>();
+HWY_INLINE auto with_scaler(const Rescaling* rescaling, const Visit& visit) {
+  if (rescaling == nullptr) return visit.template operator()<NoScaler>();
+  if (rescaling->rounding == Rounding::float_product) return visit.template operator()<FloatScaler>();
+  if (rescaling->rounds_once) return visit.template operator()<FixedScaler<true>>();
   return visit.template operator()<FixedScaler<false>>();
 }
 

@@ -65,15 +65,18 @@ int64_t winograd_bytes_scratch_bytes(int64_t in_channels, int64_t tiles_at_once)
 /// The weights at the 36 points, from nine taps. Each of those is `count` numbers, a multiple of 32.
 void winograd_byte_weights(const int16_t* taps, int64_t count, int16_t* points);
 
-/// A `QuantizedBinary` that adds bytes. In floats it uses the three scales and the last step's limits. In fixed point
-/// the first side has the larger scale, so its step is exactly a half.
-struct ByteSum {
+/// A `QuantizedBinary` that adds or multiplies bytes.
+struct ByteBinary {
+  bool multiplies;
   bool are_signed;
-  Rounding rounding;
   std::array<int32_t, 2> zero_points;
-  std::array<float, 3> scales;
-  std::array<Rescaling, 3> steps = {};
+  std::array<float, 3> scales;  ///< For a sum in floats, which takes only its limits from `last`.
+  /// For a sum in fixed point. The first side has the larger scale, so its own step is exactly a half.
+  Rescaling second;
+  Rescaling last;
 };
-void add_bytes(const ByteSum& sum, const std::byte* first, const std::byte* second, int64_t count, std::byte* out);
+void combine_bytes(const ByteBinary& op, std::array<const std::byte*, 2> sides, int64_t count, std::byte* out);
+
+void look_up(const std::array<std::byte, 256>& table, const std::byte* from, int64_t count, std::byte* to);
 
 }  // namespace ferrule::cpu::simd

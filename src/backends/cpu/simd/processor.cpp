@@ -21,11 +21,11 @@ Processor detect_processor() {
   using enum Processor::Level;
   // The lower bound also serves where the size is unknown, and where the next level is nearly as quick.
   const int64_t cache = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
-  const std::array<Processor, 5> ladder = {{{"baseline", baseline, false, cache},
-                                            {"avx2", avx2, false, cache},
-                                            {"avx2-vnni", avx2, true, cache},
-                                            {"avx512", avx512, false, cache},
-                                            {"avx512-vnni", avx512, true, cache}}};
+  std::array<Processor, 5> ladder = {{{"baseline", baseline, false, cache},
+                                      {"avx2", avx2, false, cache},
+                                      {"avx2-vnni", avx2, true, cache},
+                                      {"avx512", avx512, false, cache},
+                                      {"avx512-vnni", avx512, true, cache}}};
   std::array<bool, ladder.size()> usable = {true};
 #ifdef __x86_64__
   std::array<unsigned, 4> leaf = {};
@@ -35,6 +35,7 @@ Processor detect_processor() {
   usable[3] =
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
   usable[4] = usable[3] && __builtin_cpu_supports("avx512vnni");
+  ladder[4].permutes_bytes = __builtin_cpu_supports("avx512vbmi");
 #endif
   const char* variable = std::getenv("FERRULE_ISA");
   const std::string_view cap = variable != nullptr && *variable != 0 ? variable : ladder.back().name;

@@ -11,9 +11,10 @@ struct Processor {
 
   std::string_view name;
   Level level;
-  bool has_vnni;             ///< Integer dot products, at that level's width.
-  int64_t cache_bytes;       ///< Of a core's second level.
-  bool has_arm_dot = false;  ///< Arm's dot product of bytes.
+  bool has_vnni;                ///< Integer dot products, at that level's width.
+  int64_t cache_bytes;          ///< Of a core's second level.
+  bool has_arm_dot = false;     ///< Arm's dot product of bytes.
+  bool permutes_bytes = false;  ///< AVX-512's VBMI.
 
   /// With AVX-512 but no VNNI, pairs of int16 take two instructions on the ports that float32 uses, and gain nothing.
   bool gains_from_int16() const { return has_vnni || level == Level::avx2; }

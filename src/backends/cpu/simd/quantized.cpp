@@ -1,4 +1,4 @@
-// Sums of bytes, and the expansion of quantised weights.
+// Elementwise work on bytes, and the expansion of quantised weights.
 #include <algorithm>
 #include <bit>
 
@@ -14,31 +14,35 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-/// `add` takes both sides less their zero points, and gives the sum in the result's steps.
-template <class Add>
-HWY_NOINLINE void add_all(const ByteSum& sum, std::array<const std::byte*, 2> sides, int64_t count, std::byte* out,
-                          const Add add) {
-  const Narrower narrow(sum.steps[2]);
-  const int32_t lift = sum.are_signed ? 128 : 0;
+/// `combine` takes both sides less their zero points, and gives the result in its own steps.
+template <class Combine>
+HWY_NOINLINE void combine_all(const ByteBinary& op, std::array<const std::byte*, 2> sides, int64_t count,
+                              std::byte* out, const Combine combine) {
+  const Narrower narrow(op.last);
+  const int32_t lift = op.are_signed ? 128 : 0;
   const ByteVec sign = splat_byte(static_cast<std::byte>(lift));
   const ByteVec none = hn::Zero(kBytes);
-  const std::array zero_points = {splat_int(sum.zero_points[0] + lift), splat_int(sum.zero_points[1] + lift)};
+  const std::array zero_points = {splat_int(op.zero_points[0] + lift), splat_int(op.zero_points[1] + lift)};
   for (int64_t i = 0; i < count; i += kByteLanes) {
     const auto widened = [&](int side) FERRULE_LAMBDA {
       return interleave({hn::Xor(load_bytes(kBytes, sides[side] + i, count - i), sign), none, none, none});
     };
     const FourSums x = widened(0);
     const FourSums y = widened(1);
-    const auto at = [&](int k) FERRULE_LAMBDA { return add(x[k] - zero_points[0], y[k] - zero_points[1]); };
+    const auto at = [&](int k) FERRULE_LAMBDA { return combine(x[k] - zero_points[0], y[k] - zero_points[1]); };
     store_bytes(narrow({at(0), at(1), at(2), at(3)}), kBytes, out + i, count - i);
   }
 }
 
-template <bool kRoundsOnce>
-void add_in_fixed_point(const ByteSum& sum, std::array<const std::byte*, 2> sides, int64_t count, std::byte* out) {
-  add_all(sum, sides, count, out,
-          [second = FixedScaler<false>(sum.steps[1], 0), last = FixedScaler<kRoundsOnce>(sum.steps[2], 0)](
-              IntVec x, IntVec y) FERRULE_LAMBDA { return last(hn::ShiftLeft<19>(x) + second.of_byte(y)); });
+/// A shuffle picks from 16 entries, and each higher bit of the index chooses between two halves.
+template <int kCount>
+HWY_INLINE ByteVec pick(const uint8_t* entries, ByteVec index) {
+  if constexpr (kCount == 16) {
+    return hn::TableLookupBytes(hn::LoadDup128(kBytes, entries), hn::And(index, hn::Set(kBytes, 15)));
+  } else {
+    return hn::IfThenElse(hn::TestBit(index, hn::Set(kBytes, kCount / 2)),
+                          pick<kCount / 2>(entries + kCount / 2, index), pick<kCount / 2>(entries, index));
+  }
 }
 
 template <int kBits>
@@ -64,17 +68,46 @@ void expand_blocks(const float* packed, int64_t blocks, int64_t depth, int64_t w
 
 }  // namespace
 
-void add_bytes(const ByteSum& sum, const std::byte* first, const std::byte* second, int64_t count, std::byte* out) {
-  if (sum.rounding == Rounding::fixed_point) {
-    return (sum.steps[2].rounds_once ? add_in_fixed_point<true> : add_in_fixed_point<false>)(sum, {first, second},
-                                                                                             count, out);
-  }
-  add_all(sum, {first, second}, count, out, [scales = sum.scales](IntVec x, IntVec y) FERRULE_LAMBDA {
-    // Each product is rounded by itself, as on a processor that cannot fuse it with the sum.
-    const Vec real = in_register(hn::ConvertTo(kFloats, x) * splat(scales[0])) +
-                     in_register(hn::ConvertTo(kFloats, y) * splat(scales[1]));
-    return FloatScaler::round(hn::Min(real / splat(scales[2]), splat(0x1p30F)));
+void combine_bytes(const ByteBinary& op, std::array<const std::byte*, 2> sides, int64_t count, std::byte* out) {
+  const auto run = [&](const auto& combine) FERRULE_LAMBDA { combine_all(op, sides, count, out, combine); };
+  with_scaler(&op.last, [&]<class Scaler>() FERRULE_LAMBDA {
+    const Scaler last(op.last, 0);
+    if constexpr (std::same_as<Scaler, NoScaler>) {
+      return;
+    } else if (op.multiplies) {
+      run([last](IntVec x, IntVec y) FERRULE_LAMBDA { return last(x * y); });
+    } else if constexpr (std::same_as<Scaler, FloatScaler>) {
+      run([scales = op.scales](IntVec x, IntVec y) FERRULE_LAMBDA {
+        // Each product is rounded by itself, as on a processor that cannot fuse it with the sum.
+        const Vec real = in_register(hn::ConvertTo(kFloats, x) * splat(scales[0])) +
+                         in_register(hn::ConvertTo(kFloats, y) * splat(scales[1]));
+        return FloatScaler::round(hn::Min(real / splat(scales[2]), splat(0x1p30F)));
+      });
+    } else {
+      run([last, second = FixedScaler<false>(op.second, 0)](IntVec x, IntVec y)
+              FERRULE_LAMBDA { return last(hn::ShiftLeft<19>(x) + second.of_byte(y)); });
+    }
   });
+}
+
+void look_up(const std::array<std::byte, 256>& table, const std::byte* from, int64_t count, std::byte* to) {
+  const auto* entries = reinterpret_cast<const uint8_t*>(table.data());
+  const auto map = [&](const auto& function) FERRULE_LAMBDA {
+    for (int64_t i = 0; i < count; i += kByteLanes)
+      store_bytes(function(load_bytes(kBytes, from + i, count - i)), kBytes, to + i, count - i);
+  };
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  if (processor().permutes_bytes) {
+    const auto at = [entries](int64_t i) FERRULE_LAMBDA { return hn::LoadU(kBytes, entries + i); };
+    return map([parts = std::array{at(0), at(64), at(128), at(192)}](ByteVec x) FERRULE_LAMBDA {
+      std::array halves = {x, x};
+      asm("vpermi2b %2, %1, %0" : "+v"(halves[0].raw) : "v"(parts[0].raw), "v"(parts[1].raw));
+      asm("vpermi2b %2, %1, %0" : "+v"(halves[1].raw) : "v"(parts[2].raw), "v"(parts[3].raw));
+      return hn::IfThenElse(hn::TestBit(x, hn::Set(kBytes, 128)), halves[1], halves[0]);
+    });
+  }
+#endif
+  map([entries](ByteVec x) FERRULE_LAMBDA { return pick<256>(entries, x); });
 }
 
 void expand(const float* packed, int64_t blocks, int64_t depth, int64_t bits, int64_t width, float* out) {
@@ -99,9 +132,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ferrule::cpu::simd {
 
-FERRULE_DISPATCH(void, add_bytes,
-                 (const ByteSum& sum, const std::byte* first, const std::byte* second, int64_t count, std::byte* out),
-                 (sum, first, second, count, out))
+FERRULE_DISPATCH(void, combine_bytes,
+                 (const ByteBinary& op, std::array<const std::byte*, 2> sides, int64_t count, std::byte* out),
+                 (op, sides, count, out))
+FERRULE_DISPATCH(void, look_up,
+                 (const std::array<std::byte, 256>& table, const std::byte* from, int64_t count, std::byte* to),
+                 (table, from, count, to))
 FERRULE_DISPATCH(void, expand,
                  (const float* packed, int64_t blocks, int64_t depth, int64_t bits, int64_t width, float* out),
                  (packed, blocks, depth, bits, width, out))
