@@ -10,6 +10,7 @@
 #include "ops/normalize.h"
 #include "ops/pool.h"
 #include "ops/quantized.h"
+#include "ops/resize.h"
 #include "rewrite/rules.h"
 
 namespace ferrule {
@@ -154,6 +155,20 @@ Value pick_integers(Value result) {
   return dequantize(result.builder().add(result.node->op, {x->value}), x->quantization);
 }
 
+/// Rounds the parts of a concatenation of dequantised bytes before they are joined, so that no floats are moved.
+Value quantize_parts(Value result) {
+  const Values& in = result.node->inputs;
+  const auto is_bytes = [](Value part) { return part.as<Dequantize>() && bits_of(part.operand(0).dtype()) == 8; };
+  if (in[1].rank() != 0 || !std::ranges::all_of(in[0].node->inputs, is_bytes)) return {};
+  Values parts = in[0].node->inputs;
+  for (Value& part : parts) {
+    Values operands = in;
+    operands[0] = part;
+    part = result.builder().add(result.node->op, operands);
+  }
+  return result.builder().add(in[0].node->op, parts);
+}
+
 }  // namespace
 
 Rules quantization_rules() {
@@ -169,9 +184,12 @@ Rules quantization_rules() {
   const Pattern clamped =
       made_by<Activation>({unrounded}, [](const Activation& op) { return op.kind == Activation::Kind::clamp; });
   const Pattern quantized = made_by<Quantize>({unrounded | clamped});
+  const Pattern joined = made_by<Quantize>({made_by<Concat>({})});
   const Pattern picked(
       [](Value value) {
         const auto* pool = value.as<Pool>();
+        const auto* resize = value.as<Resize>();
+        if (resize != nullptr) return resize->filter.kind == Filter::Kind::nearest && value.node->inputs.size() == 1;
         return value.as<Reshape>() || value.as<Transpose>() || value.as<Slice>() ||
                (pool != nullptr && pool->kind == Pool::Kind::max);
       },
@@ -186,6 +204,7 @@ Rules quantization_rules() {
          const std::optional<QuantizedResult> result = result_of_quantizing(m[quantized], m[clamped]);
          return m[total] ? combine_integers(m[total], result) : quantize_again(m[real], result);
        }},
+      {"quantize-parts", joined, [=](const Match& m) { return quantize_parts(m[joined]); }},
       {"pick-integers", picked, [=](const Match& m) { return pick_integers(m[picked]); }},
   };
 }

@@ -108,7 +108,18 @@ Value Lookup::lower(Builder& b, const Values& in) const {
 
 Rules lookup_rules() {
   const Pattern bytes([](Value value) { return is_byte(value) && !value.as<Lookup>(); }, {});
-  return {{"tabulate-bytes", bytes, [=](const Match& m) { return tabulate(m[bytes]); }}};
+  const Pattern moved([](Value value) { return value.as<Slice>() || value.as<Reshape>(); }, {});
+  const Pattern looked_up = patterns::made_by<Lookup>({moved});
+  const Pattern turned = patterns::made_by<Transpose>({looked_up});
+  return {
+      // The moves then become one copy.
+      {"look-up-after-moving", turned,
+       [=](const Match& m) {
+         Builder& b = m[moved].builder();
+         return b.add(m[looked_up].node->op, {b.add(m[turned].node->op, {m[moved]})});
+       }},
+      {"tabulate-bytes", bytes, [=](const Match& m) { return tabulate(m[bytes]); }},
+  };
 }
 
 std::unique_ptr<Kernel> lookup_kernel(const Node& node) { return plain_kernel<Lookup, LookupTask, true>(node); }

@@ -4,6 +4,7 @@
 #include "ops/gather.h"
 #include "ops/movement.h"
 #include "ops/quantized.h"
+#include "ops/resize.h"
 #include "support/tensors.h"
 
 namespace ferrule::testing {
@@ -167,6 +168,18 @@ TEST(Bytes, AFunctionOfOneByteIsOneTable) {
     };
     EXPECT_THAT(check(inputs, swish), ::testing::ElementsAre("lookup"));
   }
+}
+
+TEST(Bytes, ResizingAndJoiningBetweenRoundingsMoveNoFloats) {
+  const auto kernels = check({uniform({1, 4, 3, 5}, 0, 256, DType::u8), uniform({1, 6, 6, 10}, 0, 256, DType::u8)},
+                             [](const Values& in) {
+                               const Value small = dequantize(in[0], {{0.1F}, {3}});
+                               const Value large = small.builder().add(Resize{{1, 4, 6, 10}}, {small});
+                               const Value other = narrow(dequantize(in[1], {{0.07F}, {130}}), 1, 2, 3);
+                               return move_axis(quantize(concat({large, other}, 1), DType::u8, {{0.1F}, {3}}), 1, 3);
+                             });
+  EXPECT_THAT(kernels, ::testing::Contains("lookup").Times(1));
+  EXPECT_THAT(kernels, ::testing::Not(::testing::Contains("elementwise")));
 }
 
 TEST(Bytes, ATableIsNotMadeOfWhatVariesByPlaceOrCouldFail) {
