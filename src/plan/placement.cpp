@@ -3,6 +3,8 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "core/memory.h"
+#include "ir/builtins.h"
 #include "ops/copy.h"
 #include "plan/layout.h"
 #include "plan/plan.h"
@@ -107,7 +109,10 @@ class Placer {
   int64_t count(Value value) { return product(shape(value)); }
 
   Place new_place(Value value, std::optional<size_t> slot = std::nullopt) {
-    plan_.buffers.push_back({checked_mul(count(value), static_cast<int64_t>(size_of(value.dtype()))), slot});
+    const int64_t bytes = checked_mul(count(value), static_cast<int64_t>(size_of(value.dtype())));
+    const bool is_made = !value.node->is_constant && value.as<Input>() == nullptr;
+    if (is_made) MemoryBudget::expect_within(static_cast<double>(bytes));  // Before a task makes tables to match.
+    plan_.buffers.push_back({bytes, slot});
     return {plan_.buffers.size() - 1, Layout::dense(count(value))};
   }
 

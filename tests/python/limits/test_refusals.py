@@ -78,6 +78,10 @@ MODELS = {
     "pad": (of_x("int64[2] s = {0, 2000000000}", "y = Pad(x, s)"), MEMORY),
     "range": (of_x("float a = {1}, float b = {2e9}", "y = Range(a, b, a)"), MEMORY),
     "resize": (of_x("float[1] s = {2e9}", "y = Resize(x, , s)"), MEMORY),
+    "pool": (
+        onnx_file("(float[1,1,1] x) => (y) { y = MaxPool<kernel_shape = [1], pads = [0, 2000000000]>(x) }"),
+        MEMORY,
+    ),
     "random": (onnx_file("(float[1] x) => (y) { y = RandomNormal<shape = [500000000]>() }"), MEMORY),
     "arena": (onnx_file(f"(float[1] x) => (y) {{ {doubling('Concat<axis=0>(v, v)', 'v0 = Neg(x)', 31)} }}"), MEMORY),
     "strings": (
