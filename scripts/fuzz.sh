@@ -5,7 +5,7 @@
 #   scripts/fuzz.sh SECONDS [TARGET...]   a run of that length for each target, on from what earlier runs found
 #
 # FERRULE_SEEDS names the folder of seeds, to which the Python tests add their models while it is set. Small models from
-# FERRULE_MODELS are added too. The corpus, logs and findings stay in build/fuzz; see docs/limits.md.
+# FERRULE_MODELS are added too. The corpus, logs and findings stay in build/fuzz; see docs/testing.md.
 set -euo pipefail
 
 seconds=${1:-}

@@ -1,5 +1,6 @@
 """What all the Python tests share. They import helpers from here: `from conftest import assert_close`."""
 
+import functools
 import os
 import runpy
 import subprocess
@@ -26,6 +27,7 @@ def keep_seeds(folder):
     keep_model = runpy.run_path(Path(__file__).parents[1] / "fuzz" / "seeds.py")["keep_model"]
     load = ferrule.load
 
+    @functools.wraps(load)
     def load_and_keep(source, *arguments, **options):
         model = load(source, *arguments, **options)
         if isinstance(source, bytes | str | Path):
@@ -46,7 +48,9 @@ def models():
 
 @pytest.fixture(scope="session")
 def program():
-    """The path of the real `ferrule` command."""
+    """The path of the real `ferrule` command. FERRULE_PROGRAM may name another build of it."""
+    if other := os.environ.get("FERRULE_PROGRAM"):
+        return Path(other)
     import ferrule
 
     built = Path(ferrule._ferrule.__file__).parents[2] / "ferrule"
