@@ -47,9 +47,17 @@ struct Dim::Atom {
   std::string text = {};
   size_t hash = 0;
   int depth = 0;
+  /// Atoms that were found equal come to share this, or else comparing formulas could double at each level.
+  mutable int64_t identity = 0;
 
   static bool same(const std::shared_ptr<const Atom>& x, const std::shared_ptr<const Atom>& y) {
-    return x == y || (x->hash == y->hash && x->kind == y->kind && x->a == y->a && x->b == y->b);
+    if (x->hash != y->hash) return false;
+    const std::atomic_ref first(x->identity);
+    const std::atomic_ref second(y->identity);
+    if (first == second) return true;
+    if (x->kind != y->kind || x->a != y->a || x->b != y->b) return false;
+    first = second = std::min(first.load(), second.load());
+    return true;
   }
 };
 
@@ -107,6 +115,8 @@ Dim Dim::of(Atom atom) {
     atom.text = fmt::format("{}({},{})", kNames[static_cast<size_t>(atom.kind)], atom.a, atom.b);
     if (atom.text.size() > kLongestText) atom.text = atom.text.substr(0, kLongestText / 2) + "...)";
   }
+  static std::atomic<int64_t> made = 0;
+  atom.identity = ++made;
   atom.hash = mix(mix(static_cast<size_t>(atom.kind), atom.a.hash()), atom.b.hash());
   for (const Dim* operand : {&atom.a, &atom.b}) {
     if (operand->terms_) atom.depth = std::max(atom.depth, operand->terms_->depth);

@@ -40,6 +40,16 @@ Formula combine(const Formula& a, const Formula& b) {
   }
 }
 
+TEST(Dim, ComparesFormulasThatReuseTheirPartsWithoutDoubling) {
+  const Dim n = Dim::symbol("n");
+  const auto deep = [&] {
+    Dim size = n;
+    for (int level = 0; level < 100; ++level) size = floor_div(size + n, size + 3);
+    return size;
+  };
+  EXPECT_EQ(deep(), deep());
+}
+
 TEST(Dim, FormulasEvaluateLikeIntegersAndStayWithinTheirBounds) {
   EXPECT_TRUE(rc::check([] {
     for (int round = 0; round < 30; ++round) {

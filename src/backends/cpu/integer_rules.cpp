@@ -13,9 +13,9 @@ namespace ferrule::cpu {
 namespace {
 
 /// The bytes and the zero point that int32 numbers were made from. Others may read those numbers too.
-std::optional<std::pair<Value, Value>> uncenter(Value centered) {
-  if (centered.as<Transpose>() || centered.as<Reshape>()) {
-    auto inner = uncenter(centered.operand(0));
+std::optional<std::pair<Value, Value>> uncenter(Value centered, int most_moves = 8) {
+  if (most_moves > 0 && (centered.as<Transpose>() || centered.as<Reshape>())) {
+    auto inner = uncenter(centered.operand(0), most_moves - 1);
     if (inner) inner->first = centered.builder().add(centered.node->op, {inner->first});
     return inner;
   }

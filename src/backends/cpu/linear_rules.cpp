@@ -124,12 +124,12 @@ Value with_activation(Extension e, const Op& activation) {
 }
 
 /// Applies an activation where a layer's sums are made, and then moves them as `moved` did, if nothing else reads them.
-Value activate_before_moving(const Op& activation, Value moved) {
+Value activate_before_moving(const Op& activation, Value moved, int most_moves = 8) {
   const auto* layer = moved.as<Linear>();
   if (result_of(moved).readers > 1) return {};
   if (layer != nullptr) return layer->ends_in_sums() ? with_activation({moved, moved}, activation) : Value();
-  if (!moved.as<Reshape>() && !moved.as<Transpose>()) return {};
-  const Value inner = activate_before_moving(activation, moved.operand(0));
+  if (most_moves == 0 || (!moved.as<Reshape>() && !moved.as<Transpose>())) return {};
+  const Value inner = activate_before_moving(activation, moved.operand(0), most_moves - 1);
   return inner ? moved.builder().add(moved.node->op, {inner}) : inner;
 }
 

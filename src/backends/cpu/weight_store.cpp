@@ -17,11 +17,13 @@ Fingerprint fingerprint(std::initializer_list<std::span<const std::byte>> parts)
   return {hash.low64, hash.high64};
 }
 
-std::pair<Tensor, plan::Layout> locate(Value constant) {
+namespace {
+
+std::pair<Tensor, plan::Layout> locate_through(Value constant, int most_moves) {
   const Sizes shape = to_sizes(constant.shape());
   const auto* op = constant.as<Transpose>();
-  if (op != nullptr || constant.as<Reshape>()) {
-    auto [tensor, inner] = locate(constant.operand(0));
+  if (most_moves > 0 && (op != nullptr || constant.as<Reshape>())) {
+    auto [tensor, inner] = locate_through(constant.operand(0), most_moves - 1);
     const Sizes strides = op != nullptr ? permute(dense_strides(to_sizes(constant.operand(0).shape())), op->permutation)
                                         : dense_strides(shape);
     const std::optional<plan::Layout> layout = compose(inner, {0, shape, strides});
@@ -29,6 +31,10 @@ std::pair<Tensor, plan::Layout> locate(Value constant) {
   }
   return {evaluate(constant), plan::Layout::dense(product(shape))};
 }
+
+}  // namespace
+
+std::pair<Tensor, plan::Layout> locate(Value constant) { return locate_through(constant, 8); }
 
 void WeightStore::begin(int64_t bytes, bool share) {
   share_ = share;

@@ -16,11 +16,11 @@
 namespace ferrule::onnx_writer {
 namespace {
 
-bool is_never_negative(Value x) {
+bool is_never_negative(Value x, int depth = 6) {
   if (x.node->is_constant)
     return std::ranges::all_of(widen<double>(evaluate(x)), [](double element) { return element >= 0; });
-  if (x.as<Binary>() && x.as<Binary>()->kind == Binary::Kind::mul)
-    return std::ranges::all_of(x.node->inputs, is_never_negative);
+  if (depth > 0 && x.as<Binary>() && x.as<Binary>()->kind == Binary::Kind::mul)
+    return is_never_negative(x.operand(0), depth - 1) && is_never_negative(x.operand(1), depth - 1);
   return x.as<Unary>() && x.as<Unary>()->kind == Unary::Kind::exp;
 }
 

@@ -40,6 +40,7 @@ std::vector<Subscript> subscripts(NodeReader& n, Value x, const Sizes& dropped) 
                               Sizes(axes.size(), 1));
   expect(starts.size() == axes.size() && stops.size() == axes.size() && steps.size() == axes.size(),
          "the slice {}:{}:{} does not suit the axes {}", starts, stops, steps, axes);
+  expect(std::ssize(axes) <= x.rank(), "{} axes are too many for {}", axes.size(), x.type());
   std::vector<Subscript> all;
   for (size_t i = 0; i < axes.size(); ++i) {
     const int axis = normalize_axis(axes[i], x.rank());

@@ -53,9 +53,9 @@ def as_onnx(nodes, inputs, constants, outputs):
     return onnx_model(nodes, [onnx_value(name, [f"{name}.0"]) for name in inputs], tensors, outputs)
 
 
-def onnx_chain_of(n, step, **tensors):
+def onnx_chain_of(n, step, last=(), **tensors):
     """`step` lists nodes in which v is the value so far, w is the next one, and other single letters are local."""
-    count = n // len(step)
+    count = n // len(step) + 1
 
     def named(name, i):
         return {"v": f"v{i}", "w": f"v{i + 1}"}.get(name, name if name in tensors else f"{name}{i}")
@@ -63,7 +63,7 @@ def onnx_chain_of(n, step, **tensors):
     nodes = [
         onnx_node(kind, [named(name, i) for name in inputs], named(output, i), **(rest[0] if rest else {}))
         for i in range(count)
-        for kind, inputs, output, *rest in step
+        for kind, inputs, output, *rest in (last if last and i == count - 1 else step)
     ]
     return onnx_model(
         nodes, [onnx_value("v0", ["n", 2])], [onnx_tensor(*item) for item in tensors.items()], [f"v{count}"]
@@ -80,6 +80,11 @@ def layers(n):
     return onnx_chain_of(n, step, k=np.eye(2, dtype=np.float32))
 
 
+def moves(n):
+    step = [("Transpose", "v", "a"), ("Reshape", "ak", "w")]
+    return onnx_chain_of(n, step, [("Relu", "v", "w")], k=np.int64([-1, 2]))
+
+
 def sizes_from_data(n):
     step = [("NonZero", "v", "a"), ("Cast", "a", "b", {"to": 1}), ("ReduceMax", "b", "c"), ("Max", "vc", "w")]
     return onnx_chain_of(n, step)
@@ -87,9 +92,10 @@ def sizes_from_data(n):
 
 def constant_chain(n):
     """Its constants are too large to be folded at once."""
-    nodes = [onnx_node(("Transpose", "Neg")[i % 2], [f"c{i}"], f"c{i + 1}") for i in range(n)]
+    nodes = [onnx_node(("Transpose", "Reshape")[i % 2], [f"c{i}", "k"][: 1 + i % 2], f"c{i + 1}") for i in range(n)]
+    tensors = [onnx_tensor("c0", np.ones((65, 64), np.float32)), onnx_tensor("k", np.int64([65, 64]))]
     nodes.append(onnx_node("MatMul", ["x", f"c{n}"], "y"))
-    return onnx_model(nodes, [onnx_value("x", [1, 65])], [onnx_tensor("c0", np.ones((65, 65), np.float32))], ["y"])
+    return onnx_model(nodes, [onnx_value("x", [1, 65])], tensors, ["y"])
 
 
 def as_tensorflow(nodes, inputs, constants, _outputs):
@@ -204,4 +210,4 @@ GRAPHS = {
     f"{writer.__name__[3:]}-{form.__name__}": lambda n, writer=writer, form=form: writer(*form(n))
     for writer in (as_onnx, as_tflite, as_tensorflow, as_caffe, as_paddle, as_paddle_json)
     for form in (chain, fan, ports)
-} | {f"onnx-{form.__name__}": form for form in (shape_arithmetic, layers, sizes_from_data, constant_chain)}
+} | {f"onnx-{form.__name__}": form for form in (shape_arithmetic, layers, moves, sizes_from_data, constant_chain)}
