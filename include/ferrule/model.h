@@ -24,7 +24,7 @@ struct Options {
   std::vector<std::string> inputs;      ///< Any tensors, in place of the file's inputs.
   std::vector<std::string> outputs;     ///< Any tensors, in place of the file's outputs.
   std::string signature;                ///< Which entry point, for a file that has several.
-  size_t max_memory = 0;                ///< In bytes, for weights, working memory and live outputs. 0 is no limit.
+  size_t max_memory = 0;                ///< Bytes of weights, working memory and live outputs. 0 scales with the model.
 };
 
 /// One size of an input or output.

@@ -22,17 +22,23 @@ class Allowance {
   /// The thread's innermost one, or null.
   static Allowance* current();
 
-  /// In bytes of memory, and equally in operations on constants.
+  /// In bytes of memory, and equally in operations.
   double size() const;
+
+  /// Counts work that a caller cannot interrupt against the thread's allowance, if it has one. Fails once that is
+  /// spent.
+  static void spend(double operations);
+  /// The same for a copy of a name or an attribute. Calls and unrolled loops repeat those, and no budget pays for them.
+  static void spend_on_copy(size_t bytes);
 
   void add_file(size_t bytes) { file_bytes_ += bytes; }
 
-  double held = 0;   ///< Bytes allocated and not freed.
-  double spent = 0;  ///< Operations on constants.
+  double held = 0;  ///< Bytes allocated and not freed.
 
  private:
   std::atomic<size_t>& file_bytes_;
   size_t input_bytes_;
+  double spent_ = 0;
   Allowance* outer_;
 };
 

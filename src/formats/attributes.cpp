@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/allowance.h"
+
 namespace ferrule {
 namespace {
 
@@ -38,11 +40,23 @@ std::vector<T> as_list(std::string_view name, const Attributes::Content& content
   return as<std::vector<T>>(name, content);
 }
 
+size_t bytes_in(const Attributes::Content& content) {
+  if (const auto* text = std::get_if<std::string>(&content)) return text->size();
+  if (const auto* integers = std::get_if<Sizes>(&content)) return integers->size() * sizeof(int64_t);
+  if (const auto* numbers = std::get_if<Attributes::Numbers>(&content)) return numbers->size() * sizeof(double);
+  size_t bytes = 0;
+  if (const auto* texts = std::get_if<Attributes::Texts>(&content)) {
+    for (const std::string& text : *texts) bytes += sizeof text + text.size();
+  }
+  return bytes;
+}
+
 }  // namespace
 
 void Attributes::add(std::string_view name, Content content) {
   expect(!has(name), "the attribute \"{}\" is given twice", name);
   expect(entries_.size() < kMostAttributes, "there are more than {} attributes", kMostAttributes);
+  Allowance::spend_on_copy(bytes_in(content));
   entries_.push_back({std::string(name), std::move(content)});
 }
 

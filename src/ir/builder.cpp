@@ -167,6 +167,8 @@ std::optional<Values> Builder::fold(const Op& op, const Values& inputs, const Ty
 
 Values Builder::append(const Op& op, Values inputs, Types types, std::vector<Body> bodies) {
   expect_few_enough(++scopes_[0]->appended);
+  // A source is paid for once, when hardly anything else holds it.
+  if (sources.size() == 1 && sources[0].use_count() <= 2) Allowance::spend_on_copy(sources[0]->name.size());
   auto node = std::make_unique<Node>(Node{op, std::move(inputs), {}, std::move(bodies), sources});
   node->is_constant = op.as<Constant>() != nullptr ||
                       (!node->inputs.empty() && node->bodies.empty() && !op->is_random && !op->uses_symbols() &&
@@ -246,7 +248,9 @@ void Builder::require_equal_or_one(const Dim& a, const Dim& b, std::string_view 
 }
 
 void Builder::name(Value value, std::string_view name) {
-  if (name_of(value).empty()) result_of(value).name = name;
+  if (!name_of(value).empty()) return;
+  Allowance::spend_on_copy(name.size());
+  result_of(value).name = name;
 }
 
 Graph Builder::close(Values outputs) {

@@ -10,16 +10,6 @@
 namespace ferrule {
 namespace {
 
-/// Counts work on constants, which a caller cannot interrupt, against the thread's allowance.
-void spend(double operations) {
-  Allowance* allowance = Allowance::current();
-  if (allowance == nullptr) return;
-  allowance->spent += operations;
-  expect(allowance->spent <= allowance->size(),
-         "the model's constants take more than {:.0f} operations to compute, the limit for a file of this size",
-         allowance->size());
-}
-
 class Interpreter final : public Executable {
  public:
   Interpreter(std::shared_ptr<const Graph> primitives, bool is_metered)
@@ -31,7 +21,7 @@ class Interpreter final : public Executable {
   }
 
   void run(std::span<const Tensor> inputs, Tensors& outputs, Context& context) const override {
-    if (is_metered_) spend(Allowance::kNodeCost);
+    if (is_metered_) Allowance::spend(Allowance::kNodeCost);
     ValueMap<Tensor> tensors(*graph_);
     ValueMap<int> reads(*graph_);
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -55,7 +45,7 @@ class Interpreter final : public Executable {
  private:
   static void meter(const Node& node, Bindings& sizes) {
     const bool is_known = node.op->defines().empty();
-    spend(Allowance::kNodeCost + (is_known ? static_cast<double>(sizes(node.op->work(node))) : 0));
+    Allowance::spend(Allowance::kNodeCost + (is_known ? static_cast<double>(sizes(node.op->work(node))) : 0));
   }
 
   std::shared_ptr<const Graph> graph_;

@@ -14,7 +14,7 @@ from wire_format import message
 import ferrule
 
 MEMORY = "would pass the memory limit"
-WORK = "constants take more than"
+WORK = "operations to load"
 
 
 def onnx_file(graph):
@@ -56,9 +56,9 @@ def nested_messages(depth):
     return message((1, 8), (7, graph), (8, message((2, 17))))
 
 
-def calls(depth):
+def calls(depth, name="b"):
     functions = "".join(
-        f'<domain: "f", opset_import: ["": 20, "f": 1]> f{i} (a) => (c) {{ b = {inner}(a) c = {inner}(b) }}'
+        f'<domain: "f", opset_import: ["": 20, "f": 1]> f{i} (a) => (c) {{ {name} = {inner}(a) c = {inner}({name}) }}'
         for i in range(depth)
         for inner in [f"f.f{i - 1}" if i else "Neg"]
     )
@@ -98,6 +98,7 @@ MODELS = {
     ),
     "unrolled loops": (nested_loops(4), "limit|more than|too"),
     "functions": (calls(50), "expand to more than"),
+    "long names": (calls(17, "b" * 2000), WORK),
     "nested graphs": (nested_messages(3000), "nested"),
     "nested prototxt": (("layer { " * 100_000).encode(), "nest"),
     "nested JSON": (b'{"base_code": {"magic": "pir"}, "program": ' + b"[" * 500_000 + b"]" * 500_000 + b"}", "Paddle"),
