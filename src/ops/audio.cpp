@@ -35,22 +35,10 @@ std::string_view chunk_of(std::string_view file, std::string_view id) {
   fail("the WAV file has no \"{}\" chunk", id);
 }
 
-/// The spectra of frames [channels, count, size], with all the real parts before the imaginary ones.
-Value hann_spectra(Value frames) {
-  constexpr int64_t kLongestByProduct = 1024;  // Up to here one matrix product is quicker than the fast transform.
-  Builder& b = frames.builder();
-  const int64_t size = frames.dim(2).value();
-  const auto length = static_cast<int64_t>(std::bit_ceil<uint64_t>(size));
-  const Value hann = cosine_window(b, size, true, {0.5, 0.5});
-  if (length > kLongestByProduct) {
-    const Value spectra = dft(unsqueeze(frames * cast(hann, frames.dtype()), {-1}), 2, length, false, true);
-    return flatten(transpose_matrices(spectra), 2, 4);
-  }
-  const Value turn = iota(b, length, DType::f64) * (2 * std::numbers::pi / static_cast<double>(length));
-  const Value phases = (unsqueeze(iota(b, size), {1}) * iota(b, length / 2 + 1)) & b.size(length - 1);
-  const auto wave = [&](Unary::Kind kind) { return gather(cast(unary(kind, turn), frames.dtype()), phases, 0); };
-  const Value waves = concat({wave(Unary::Kind::cos), wave(Unary::Kind::sin)}, 1);
-  return matmul(frames, waves * unsqueeze(cast(hann, frames.dtype()), {1}));
+int64_t padded_length(Value frames) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(frames.dim(2).value())); }
+
+Value hann_window(Value frames) {
+  return cast(cosine_window(frames.builder(), frames.dim(2), true, {0.5, 0.5}), frames.dtype());
 }
 
 /// The filters [bins, bands]. Only their places need float64, which keeps the work per run small.
@@ -109,6 +97,28 @@ Values decode_wav(Value content, int64_t samples, int64_t channels) {
   return content.builder().add_node(DecodeWav{size(samples, "samples"), size(channels, "channels")}, {content});
 }
 
+Type HannSpectra::infer(Builder&, const Values& in) {
+  expect_float(in[0]);
+  return in[0].type().with({in[0].dim(0), in[0].dim(1), padded_length(in[0]) + 2});
+}
+
+Value HannSpectra::by_transform(Value frames) {
+  const Value spectra = dft(unsqueeze(frames * hann_window(frames), {-1}), 2, padded_length(frames), false, true);
+  return flatten(transpose_matrices(spectra), 2, 4);
+}
+
+Value HannSpectra::lower(Builder& b, const Values& in) {
+  constexpr int64_t kLongestByProduct = 1024;  // Up to here one matrix product is quicker than the fast transform.
+  const Value frames = in[0];
+  const int64_t length = padded_length(frames);
+  if (length > kLongestByProduct) return by_transform(frames);
+  const Value turn = iota(b, length, DType::f64) * (2 * std::numbers::pi / static_cast<double>(length));
+  const Value phases = (unsqueeze(iota(b, frames.dim(2)), {1}) * iota(b, length / 2 + 1)) & b.size(length - 1);
+  const auto wave = [&](Unary::Kind kind) { return gather(cast(unary(kind, turn), frames.dtype()), phases, 0); };
+  const Value waves = concat({wave(Unary::Kind::cos), -wave(Unary::Kind::sin)}, 1);
+  return matmul(frames, waves * unsqueeze(hann_window(frames), {1}));
+}
+
 Value spectrogram(Value audio, int64_t window_size, int64_t stride, bool squared) {
   Builder& b = audio.builder();
   expect(audio.rank() == 2, "expected audio [samples, channels], got {}", audio.type());
@@ -116,7 +126,7 @@ Value spectrogram(Value audio, int64_t window_size, int64_t stride, bool squared
          window_size, stride);
   const Dim count = max(floor_div(audio.dim(0) - window_size, stride) + 1, 0);
   const Value places = unsqueeze(iota(b, count) * b.size(stride), {1}) + iota(b, window_size);
-  const Value spectra = hann_spectra(gather(transpose_matrices(audio), places, 1));
+  const Value spectra = b.add(HannSpectra{}, {gather(transpose_matrices(audio), places, 1)});
   const Values parts = split_evenly(spectra * spectra, -1, 2);
   const Value power = parts[0] + parts[1];
   return squared ? power : sqrt(power);

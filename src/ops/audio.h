@@ -20,6 +20,17 @@ struct DecodeWav {
 /// A count of -1 stands for what the file has.
 Values decode_wav(Value content, int64_t samples, int64_t channels);
 
+/// The spectra of frames [channels, count, size] under a periodic Hann window, padded to a power of two. All the real
+/// parts come before the imaginary ones.
+struct HannSpectra {
+  static constexpr std::string_view name = "hann_spectra";
+
+  static Type infer(Builder&, const Values& in);
+  static Value lower(Builder& b, const Values& in);
+  /// The lowering that needs the fewest constants.
+  static Value by_transform(Value frames);
+};
+
 /// The magnitudes [channels, frames, bins] of `audio`, [samples, channels], under a periodic Hann window that is padded
 /// to a power of two.
 Value spectrogram(Value audio, int64_t window_size, int64_t stride, bool squared);
