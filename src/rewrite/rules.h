@@ -21,6 +21,10 @@ Rules attention_rules();
 /// what needs none. Like the formats' own runtimes, it may move a result by one step. It is for back ends too.
 Rules quantization_rules();
 
+/// Makes a mean or a linear resize of dequantised numbers one of whole numbers, scaled once. A sum of bytes is exact in
+/// any order, so all back ends round a tie alike.
+Rules quantized_mean_rules();
+
 /// The first three families, and the portable graph with those applied.
 Rules portable_rules();
 Graph simplify(const Graph& graph);

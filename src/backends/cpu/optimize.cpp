@@ -87,7 +87,7 @@ Graph optimize(const Graph& graph, Precision precision) {
   const bool has_halves =
       !all_nodes(graph, [](const Node& node) { return node.inputs.empty() || !is_half(node.inputs[0].dtype()); });
   std::optional<Graph> matched;
-  if (!has_floats_only) matched = apply_rules(graph, quantization_rules());
+  if (!has_floats_only) matched = apply_rules(graph, join({quantization_rules(), quantized_mean_rules()}));
   if (has_halves) matched = apply_rules(matched ? *matched : graph, before_casts);
   Graph result = prepared(matched ? *matched : graph, is_lowered_late);
   result = apply_rules(result, before_layout);
