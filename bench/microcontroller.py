@@ -61,7 +61,9 @@ def compare(model: Path, folder: Path) -> float:
 
     needs = ferrule("convert", model, "-o", folder / "net.c", *shapes)
     instructions, stack, result = on_board(folder / "net.c", frame)
-    ram: int = needs["ram"] + stack
+    if stack > needs["stack"]:
+        raise RuntimeError(f"{model.stem} took {stack} bytes of stack, over its bound of {needs['stack']}")
+    ram: int = needs["ram"]
     arena = int(re.findall(r"allocation total (\d+)", output_of(sys.executable, "-c", MICRO_ARENA, model))[0])
     products = ferrule("inspect", model, *shapes)["operations"] / 2
     try:
@@ -73,7 +75,7 @@ def compare(model: Path, folder: Path) -> float:
     except RuntimeError as error:
         print(f"{model.stem}: emx-onnx-cgen was not run: {error}", file=sys.stderr)
         peer = "- | - | -"
-    print(f"| {model.stem} | {ram:,} | {arena:,} | {ram / arena:.2f} | ", end="")
+    print(f"| {model.stem} | {ram:,} | {needs['stack']} | {stack} | {arena:,} | {ram / arena:.2f} | ", end="")
     print(f"{instructions:,} | {instructions / products:.2f} | {peer} |", flush=True)
     return ram / arena
 
@@ -82,10 +84,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run microcontroller", description=__doc__)
     parser.add_argument("models", nargs="+", type=Path, help="TFLite files, with one input and one output of one type")
     models = parser.parse_args().models
-    print(
-        "| Model | RAM | TFLite Micro | Ratio | Instructions | Per multiply-add | emx-onnx-cgen | Ratio | Differ by |"
-    )
-    print("|---" * 9 + "|")
+    print("| Model | RAM | Of it for the stack | Stack used | TFLite Micro | Ratio ", end="")
+    print("| Instructions | Per multiply-add | emx-onnx-cgen | Ratio | Differ by |")
+    print("|---" * 11 + "|")
     with tempfile.TemporaryDirectory() as folder:
         ratios = [compare(model, Path(folder)) for model in models]
     print(f"\nRAM against TFLite Micro, as a geometric mean: {statistics.geometric_mean(ratios):.2f}")

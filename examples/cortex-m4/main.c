@@ -4,6 +4,10 @@
 #include "board.h"
 #include "net.h"
 
+#if defined(NET_INPUT1_BYTES) || defined(NET_OUTPUT1_BYTES) || defined(NET_OUTPUT0_RANK)
+#error "This example takes one input, and one output of a fixed size, which --outputs can choose"
+#endif
+
 #define WORDS(bytes) (((bytes) + 7) / 8)
 
 static uint64_t arena[WORDS(NET_ARENA_BYTES)];

@@ -11,11 +11,26 @@
 namespace ferrule::cli {
 namespace {
 
+std::string report_of(const Footprint& needs) {
+  std::string floats = needs.uses_floats ? "with floating point" : "without floating point";
+  if (needs.uses_floats && needs.has_integer_layers) {
+    floats += needs.float_layer.empty() ? " only before the first integers and after the last"
+                                        : fmt::format(", as in {}", needs.float_layer);
+  }
+  const std::string flash =
+      needs.flash ? fmt::format("{} bytes: constants {}, code with its library {}", *needs.flash, needs.constants,
+                                std::max<int64_t>(*needs.flash - needs.constants, 0))
+                  : fmt::format("{} bytes of constants; give --cc to count the code too", needs.constants);
+  return fmt::format("{}\nRAM    {} bytes: arena {}, state {}, inputs {}, outputs {}, stack at most {}\nflash  {}",
+                     floats, needs.ram(), needs.arena, needs.state, needs.inputs, needs.outputs, needs.stack, flash);
+}
+
 class Convert final : public Command {
  public:
   Convert() : Command("convert", "Write a model out as simplified, standard ONNX, or as C for a microcontroller") {
     add({{"-o,--out", &out_, "OUT.onnx|OUT.c", "Where to write it", true},
          {"--max-ram", &max_ram_, "SIZE", "For C: fail if it needs more RAM than this, such as 64K"},
+         {"--cc", &compiler_, "COMMAND", "For C: your compiler with its options, to measure the code and the stack"},
          {"--opset", &opset_, "N",
           fmt::format("From {} to {}. Default: {}, or the lowest later one that the model needs", kOldestWrittenOpset,
                       kNewestWrittenOpset, kDefaultWrittenOpset)}});
@@ -28,6 +43,7 @@ class Convert final : public Command {
     if (!lowercase(out_).ends_with(".onnx"))
       throw UsageError(fmt::format("expected an output that ends in .onnx or .c, got {}", out_));
     if (!max_ram_.empty()) throw UsageError("--max-ram is only for an output that ends in .c");
+    if (!compiler_.empty()) throw UsageError("--cc is only for an output that ends in .c");
     if (opset_ != kNotGiven && (opset_ < kOldestWrittenOpset || opset_ > kNewestWrittenOpset)) {
       throw UsageError(
           fmt::format("expected an --opset from {} to {}, got {}", kOldestWrittenOpset, kNewestWrittenOpset, opset_));
@@ -50,7 +66,7 @@ class Convert final : public Command {
     for (const std::string& input : {network.label(), options.weights}) {
       for (const std::string& output : {out_, header}) expect_distinct(output, input);
     }
-    const Footprint needs = convert_to_c(network, out_, max_ram);
+    const Footprint needs = convert_to_c(network, out_, {max_ram, compiler_});
     if (shared_.json) {
       print(to_text({{"out", out_},
                      {"header", header},
@@ -59,21 +75,19 @@ class Convert final : public Command {
                      {"state", needs.state},
                      {"inputs", needs.inputs},
                      {"outputs", needs.outputs},
+                     {"stack", needs.stack},
                      {"constants", needs.constants},
+                     {"flash", needs.flash ? nlohmann::ordered_json(*needs.flash) : nullptr},
                      {"uses_floats", needs.uses_floats}}));
     } else {
-      print(
-          fmt::format("{} and {}: C99, {} floating point\n"
-                      "RAM    {} bytes and the stack: arena {}, state {}, inputs {}, outputs {}\n"
-                      "flash  {} bytes of constants, and the code",
-                      out_, header, needs.uses_floats ? "with" : "without", needs.ram(), needs.arena, needs.state,
-                      needs.inputs, needs.outputs, needs.constants));
+      print(fmt::format("{} and {}: C99, {}", out_, header, report_of(needs)));
     }
     return 0;
   }
 
   SharedOptions shared_;
   std::string max_ram_;
+  std::string compiler_;
   std::string out_;
   int opset_ = kNotGiven;
 };

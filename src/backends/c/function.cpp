@@ -1,34 +1,23 @@
 #include "backends/c/function.h"
 
 #include <algorithm>
+#include <cmath>
 
-#include "backends/c/order.h"
-#include "core/elements.h"
+#include "backends/c/nest.h"
+#include "backends/c/sequence.h"
+#include "backends/c/soft.h"
 #include "core/text.h"
 #include "ir/interpreter.h"
+#include "ops/control_flow.h"
 #include "ops/conv.h"
 #include "ops/copy.h"
-#include "ops/elementwise.h"
-#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/nonzero.h"
 #include "ops/pool.h"
-#include "ops/quantize.h"
+#include "ops/sort.h"
 
 namespace ferrule::c {
 namespace {
-
-int64_t count_of(Value value) { return product(sizes_of(value)); }
-
-/// Integers in the narrowest type that holds them all.
-Tensor narrowest(const Tensor& tensor) {
-  if (!is_integer(tensor.dtype()) || tensor.dtype() == DType::u64 || tensor.size() == 0) return tensor;
-  const Sizes values = widen<int64_t>(tensor);
-  const auto [low, high] = std::ranges::minmax(values);
-  for (const DType dtype : {DType::i8, DType::u8, DType::i16, DType::u16, DType::i32}) {
-    if (static_cast<double>(low) >= lowest_of(dtype) && static_cast<double>(high) <= highest_of(dtype))
-      return make_tensor(dtype, tensor.shape(), values);
-  }
-  return tensor;
-}
 
 bool is_uniform(const Tensor& tensor) {
   return tensor.size() > 0 &&
@@ -36,85 +25,54 @@ bool is_uniform(const Tensor& tensor) {
 }
 
 /// Places in the padded input are counted in an `int`, as are twice their distances.
-void check_reach(const Window& window, Value x) {
+void check_reach(const Window& window, const Shape& shape, const Symbols& symbols) {
   for (int i = 0; i < window.rank(); ++i) {
-    const Dim reach = x.dim(window.spatial_axis(i)) + max(window.before[i], 0) + max(window.after[i], 0) +
+    const Dim reach = shape[window.spatial_axis(i)] + max(window.before[i], 0) + max(window.after[i], 0) +
                       window.extent(i) + window.strides[i] + window.dilations[i];
-    expect((reach * max(x.dim(window.channel_axis()), 1)).value() <= INT32_MAX / 2,
+    expect(symbols.range(reach * max(shape[window.channel_axis()], 1)).high <= 0x1p30,
            "the window reaches too far for generated C");
   }
 }
 
 }  // namespace
 
-Sizes sizes_of(Value value) {
-  expect(is_constant(value.shape()), "the size of {} depends on data, and generated C needs fixed sizes", value.type());
-  Sizes sizes = to_sizes(value.shape());
-  expect(product(sizes) <= INT32_MAX / static_cast<int64_t>(size_of(value.dtype())),
-         "{} takes over 2 GiB, which is the limit of generated C", value.type());
-  return sizes;
-}
-
-std::optional<Centered> as_centered(Value value) {
-  if (value.node->is_constant || (value.dtype() != DType::i32 && value.dtype() != DType::i64)) return std::nullopt;
-  const auto* binary = value.as<Binary>();
-  const bool subtracts = binary != nullptr && binary->kind == Binary::Kind::sub;
-  const std::optional<double> zero_point = subtracts ? scalar_of(value.operand(1)) : 0;
-  const Value wide = subtracts ? value.operand(0) : value;
-  if (!zero_point || !wide.as<Cast>() || wide.type() != value.type()) return std::nullopt;
-  const DType narrow = wide.operand(0).dtype();
-  if (!is_integer(narrow) || bits_of(narrow) > 16 || *zero_point < lowest_of(narrow) ||
-      *zero_point > highest_of(narrow))
-    return std::nullopt;
-  return Centered{wide.operand(0), static_cast<int64_t>(*zero_point)};
-}
-
-Function::Function(Unit& unit, const Graph& graph)
-    : unit(unit), graph_(graph), places_(graph), roots_(graph.nodes.size()), products_(graph.nodes.size()) {}
-
-// A node is computed inside the step that all its readers are in, if that needs each element just once.
-void Function::choose_inlined() {
-  std::vector<bool> is_stored(graph_.nodes.size());
-  for (const Value output : graph_.outputs) is_stored[output.node->id] = true;
-  for (size_t id = graph_.nodes.size(); id-- > 0;) {
-    Node& node = *graph_.nodes[id];
-    const bool fits = !node.is_constant && fits_nest(node);
-    const bool is_product = node.op.as<Conv>() || node.op.as<MatMul>();
-    const bool is_centered = fits && as_centered({&node});
-    // What is quantised is the best thing to keep: the sums before it are several times as large.
-    const bool narrows = node.op.as<Requantize>() && bits_of(node.type().dtype) <= 16;
-    Node*& root = roots_[id];
-    if (!fits || is_stored[id] || root == nullptr || narrows || root->type().shape != node.type().shape ||
-        (is_product && products_[root->id]))
-      root = &node;
-    if (fits && is_product) products_[root->id] = {&node};
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const size_t input = node.inputs[i].node->id;
-      if (!fits || is_centered || !reads_in_place(node, i) || (roots_[input] != nullptr && roots_[input] != root))
-        is_stored[input] = true;
-      roots_[input] = root;
-    }
-  }
-}
-
-bool Function::is_inlined(Value value) const { return roots_[value.node->id] != value.node || as_centered(value); }
+Function::Function(Unit& unit, const Graph& graph, Symbols known)
+    : unit(unit), fusion(graph), symbols(std::move(known)), graph_(graph), places_(graph) {}
 
 Place Function::allocate(DType dtype, int64_t count, std::string address) {
   buffers_.push_back({count * static_cast<int64_t>(size_of(dtype)), std::move(address)});
   return {buffers_.size() - 1, dtype, plan::Layout::dense(count)};
 }
 
-Place Function::constant(const Tensor& tensor) {
-  return allocate(tensor.dtype(), tensor.size(), unit.constant(tensor));
+Place Function::constant(std::string_view role, const Tensor& tensor) {
+  Place place = allocate(tensor.dtype(), tensor.size(), unit.constant(role, tensor));
+  place.role = role;
+  return place;
 }
 
 std::string Function::result(Code& code, Value value) {
-  return code.write(places_[value].emplace(allocate(value.dtype(), count_of(value))));
+  return code.write(places_[value].emplace(allocate(value.dtype(), capacity_of(value))));
 }
 
-std::string Function::scratch(Code& code, DType dtype, int64_t count) {
-  const Place place = allocate(dtype, count * code.step.rows);
+std::string Function::scratch(Code& code, std::string_view role, DType dtype, int64_t count) {
+  Place place = allocate(dtype, count * code.step.rows);
+  place.role = role;
   buffers_.back().is_scratch = true;
+  return code.write(place);
+}
+
+std::string Function::variable(Code& code, const Node& source, const Dim& symbol, Range range) {
+  Place place = allocate(DType::i64, 1);
+  place.role = "count";
+  symbols.define(symbol, {place.buffer, &source});
+  symbols.limit(symbol, range);
+  return code.write(place) + "[0]";
+}
+
+std::string Function::counters(Code& code) {
+  is_random_ = true;
+  Place place = allocate(DType::u64, 1, "counters");
+  place.role = "counters";
   return code.write(place);
 }
 
@@ -123,157 +81,175 @@ void Function::add(Code code) {
   codes_.push_back(std::move(code));
 }
 
-Place Function::place(Value value) {
+void Function::require(const Node& node, const Check& check) {
+  const auto& [left, right, relation, complaint] = check;
+  const bool is_order = relation == Check::Relation::at_least;
+  const bool allows_one = relation == Check::Relation::equal_or_one;
+  const Range gap = symbols.range(left - right);
+  if ((gap.low >= 0 && (is_order || gap.high <= 0)) || (allows_one && symbols.resolve(left) == 1)) return;
+  expect(!is_constant(symbols.resolve(Shape{left, right})), "{}", complaint);
+  Code code(node, symbols);
+  code.stem = "check";
+  const std::string first = code.size(left);
+  code.require(fmt::format("{} {} {}{}", first, is_order ? ">=" : "==", code.size(right),
+                           allows_one ? fmt::format(" || {} == 1", first) : ""));
+  add(std::move(code));
+  if (allows_one) return;
+  symbols.limit(left - right, {0, is_order ? HUGE_VAL : 0});
+  symbols.limit(left, {symbols.range(right).low, is_order ? HUGE_VAL : symbols.range(right).high});
+  symbols.limit(right, {is_order ? -HUGE_VAL : symbols.range(left).low, symbols.range(left).high});
+}
+
+Place Function::place(Value value, std::string_view role) {
   if (!places_[value] && value.node->is_constant) {
-    const int64_t count = count_of(value);
     type_name(value.dtype());
+    const int64_t count = capacity_of(value);
     const Tensor tensor = narrowest(evaluate(value));
     const bool repeats = is_uniform(tensor);
-    places_[value] = constant(repeats ? Tensor::borrow(tensor.dtype(), {}, tensor.data()) : tensor);
+    places_[value] = constant(role, repeats ? Tensor::borrow(tensor.dtype(), {}, tensor.data()) : tensor);
     if (repeats) places_[value]->layout = {0, {count}, {0}};
   }
-  if (!places_[value]) add_nest(*this, value);
+  if (!places_[value]) Nest(*this, value).write();
   return *places_[value];
 }
 
 Place Function::copied(Value value, const Place& from) {
-  Code code = {value.node->describe()};
-  const Place to = allocate(value.dtype(), count_of(value));
-  const std::string source = code.read(from);
-  copy_box(code, code.write(to), {0, from.layout.sizes, dense_strides(from.layout.sizes)}, source, from.layout);
-  add(std::move(code));
-  return to;
+  Nest(*this, value).write_copy(from);
+  return *places_[value];
 }
 
 Place Function::dense(Value value) {
-  if (value.node->is_constant) return constant(evaluate(value));
+  if (value.node->is_constant) return constant("constant", evaluate(value));
   Place found = place(value);
-  const bool is_whole = buffers_[found.buffer].bytes == count_of(value) * static_cast<int64_t>(size_of(found.dtype));
-  if (is_whole && found.layout.offset == 0 && found.layout.is_dense()) return found;
-  return places_[value].emplace(copied(value, found));
+  const bool is_whole = !is_constant(shape_of(value)) ||
+                        buffers_[found.buffer].bytes == capacity_of(value) * static_cast<int64_t>(size_of(found.dtype));
+  return is_whole && found.layout.offset == 0 && found.layout.is_dense() ? found : copied(value, found);
 }
 
 bool Function::add_view(Node& node) {
+  const Value result = {&node};
+  const bool is_fixed = is_constant(shape_of(result));
   if (node.op.as<Reshape>()) {
-    places_[Value{&node}] = place(node.inputs[0]);
+    const bool was_fixed = is_constant(shape_of(node.inputs[0]));
+    Place& found = places_[result].emplace(is_fixed ? place(node.inputs[0]) : dense(node.inputs[0]));
+    if (is_fixed && !was_fixed) found.layout = plan::Layout::dense(capacity_of(result));
     return true;
   }
   const auto* copy = node.op.as<Copy>();
-  if (copy == nullptr || copy->regions.size() != 1) return false;
+  if (copy == nullptr || copy->regions.size() != 1 || !is_fixed || !is_constant(shape_of(node.inputs[0]))) return false;
   const auto& [sizes, from, to] = copy->regions[0];
-  if (!plan::Layout{0, to_sizes(sizes), to_sizes(to.strides)}.is_dense()) return false;
-  const Place source = place(node.inputs[0]);
-  const auto layout = plan::compose(source.layout, {from.offset.value(), to_sizes(sizes), to_sizes(from.strides)});
-  if (layout) places_[Value{&node}] = Place{source.buffer, source.dtype, *layout};
+  const auto numbers = [&](const Shape& shape) { return to_sizes(symbols.resolve(shape)); };
+  if (!plan::are_dense(numbers(sizes), numbers(to.strides))) return false;
+  Place source = place(node.inputs[0]);
+  const auto layout = plan::compose(source.layout, {numbers({from.offset})[0], numbers(sizes), numbers(from.strides)});
+  if (layout) places_[result] = Place{source.buffer, source.dtype, *layout, source.role};
   return layout.has_value();
 }
 
+// The formula of a size may not show that movement makes no more than it is given.
+void Function::bound_sizes(const Node& node) {
+  if (node.results.size() != 1 || node.has_effects() || is_constant(node.type().shape)) return;
+  const Shape& shape = node.type().shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    require(node, {shape[axis], 0, Check::Relation::at_least, "a size is negative"});
+    double total = 0;
+    if (!node.op.as<Slice>() && !node.op.as<Concat>()) continue;
+    for (const Value input : node.inputs) total += symbols.range(input.shape()[axis]).high;
+    symbols.limit(shape[axis], {0, total});
+  }
+  if (node.op.as<Reshape>()) symbols.limit(product(shape), {0, static_cast<double>(capacity_of(node.inputs[0]))});
+}
+
 void Function::add_node(Node& node) {
-  expect(!node.has_effects(), "a size depends on data here, and generated C needs fixed sizes");
-  if (const auto* conv = node.op.as<Conv>()) check_reach(conv->window, node.inputs[0]);
-  if (const auto* pool = node.op.as<Pool>()) check_reach(pool->window, node.inputs[0]);
+  const Op& op = plain(node.op);
   const Values results = node.outputs();
-  for (const Value value : results) type_name(value.dtype());
-  if (std::ranges::all_of(results, [](Value value) { return count_of(value) == 0; })) {
+  for (const Values& values : {node.inputs, results}) {
+    for (const Value value : values) type_name(value.dtype());
+  }
+  bound_sizes(node);
+  if (const auto* conv = op.as<Conv>()) check_reach(conv->window, node.inputs[0].shape(), symbols);
+  if (const auto* pool = op.as<Pool>()) check_reach(pool->window, node.inputs[0].shape(), symbols);
+  if (const auto* check = op.as<Check>()) {
+    require(node, *check);
+  } else if (!node.has_effects() &&
+             std::ranges::all_of(results, [&](Value value) { return capacity_of(value) == 0; })) {
     for (const Value value : results) places_[value] = allocate(value.dtype(), 0);
-  } else if (node.op.as<Input>()) {
+  } else if (op.as<Input>()) {
     const auto index = std::ranges::find(graph_.inputs, results[0]) - graph_.inputs.begin();
-    places_[results[0]] = allocate(results[0].dtype(), count_of(results[0]), fmt::format("input{}", index));
+    places_[results[0]] = allocate(results[0].dtype(), capacity_of(results[0]), fmt::format("input{}", index));
   } else if (fits_nest(node)) {
-    if (!is_inlined(results[0])) add_nest(*this, results[0]);
-  } else if (!add_view(node)) {
+    if (!fusion.is_inlined(results[0])) Nest(*this, results[0]).write();
+  } else if (!node.bodies.empty()) {
+    add_control(*this, node);
+  } else if (node.has_effects() || !add_view(node)) {
     add_whole(*this, node);
   }
 }
 
-// Defines a step's function, now that its buffers are placed.
-std::string Function::call_of(const Code& code, const std::string& row) {
-  std::vector<std::string> parameters;
-  std::vector<std::string> arguments;
-  std::string rings;
-  for (const auto& [id, dtype, is_written] : code.parameters) {
-    const Buffer& buffer = buffers_[id];
-    const std::string type = fmt::format("{}{} *", is_written ? "" : "const ", type_name(dtype));
-    const std::string name = fmt::format("p{}", parameters.size());
-    if (code.text.find(name + "_ring") != std::string::npos)
-      rings += fmt::format("enum {{ {}_ring = {} }};\n", name, buffer.ring_bytes / size_of(dtype));
-    parameters.push_back(type + name);
-    arguments.push_back(buffer.address.empty() ? fmt::format("({})(void *)(arena + {})", type, buffer.offset)
-                                               : buffer.address);
-  }
-  if (code.step.rows > 1) {
-    parameters.emplace_back("int row");
-    arguments.push_back(row);
-  }
-  return fmt::format("{}({});", unit.function("step", code.label, join(parameters), rings + code.text),
-                     join(arguments));
-}
-
-std::string Function::run(const Group& group) {
-  if (group.first == group.last) {
-    const Code& code = codes_[group.first];
-    const std::string loop = fmt::format("for (int row = 0; row < {}; ++row) ", code.step.rows);
-    return (code.step.rows > 1 ? loop : "") + call_of(code, "row") + "\n";
-  }
-  Sizes turns;
-  for (const auto& [step, row] : group.calls)
-    turns.insert(turns.end(), {static_cast<int64_t>(step - group.first), row});
-  const std::string table = unit.constant(narrowest(make_tensor(DType::i32, {std::ssize(turns)}, turns)));
-  std::string text = fmt::format(
-      "for (int turn = 0; turn < {0}; turn += 2) {{\nconst int row = {1}[turn + 1];\nswitch ({1}[turn]) {{\n",
-      turns.size(), table);
-  for (size_t step = group.first; step <= group.last; ++step)
-    text += fmt::format("case {}: {} break;\n", step - group.first, call_of(codes_[step], "row"));
-  return text + "}\n}\n";
-}
-
-// The search counts whole buffers, so with rows that overlap, the file's own order may still be the better one.
-Schedule Function::arrange() {
-  std::vector<Step> steps;
-  for (const Code& code : codes_) steps.push_back(code.step);
-  std::vector<Buffer> buffers = buffers_;
-  const std::vector<size_t> order = leanest_order(steps, buffers);
-  Schedule schedule = plan_memory(steps, buffers_);
-  if (std::ranges::is_sorted(order)) return schedule;
-
-  std::vector<Code> codes;
-  for (const size_t step : order) codes.push_back(codes_[step]);
-  std::ranges::transform(codes, steps.begin(), &Code::step);
-  Schedule reordered = plan_memory(steps, buffers);
-  if (reordered.arena_bytes >= schedule.arena_bytes) return schedule;
-  codes_ = std::move(codes);
-  buffers_ = std::move(buffers);
-  return reordered;
-}
-
-Routine Function::write() {
-  choose_inlined();
-  for (const auto& node : graph_.nodes) {
-    if (!node->is_constant || node->has_effects())
-      with_context([&] { return node->describe(); }, [&] { add_node(*node); });
-  }
-  std::vector<std::string> parameters = {"uint8_t *arena"};
-  std::string body = "(void)arena;\n";
-  for (size_t i = 0; i < graph_.inputs.size(); ++i) {
-    parameters.push_back(fmt::format("const {} *input{}", type_name(graph_.inputs[i].dtype()), i));
-    body += fmt::format("(void)input{};\n", i);
-  }
-  for (size_t i = 0; i < graph_.outputs.size(); ++i) {
-    const Value output = graph_.outputs[i];
-    Place found = output.node->is_constant ? place(output) : dense(output);
+Routine::Output Function::add_output(size_t number, const Shape* wanted) {
+  const Value output = graph_.outputs[number];
+  const Shape shape = shape_of(output);
+  const std::string address = fmt::format("output{}", number);
+  Place found = output.node->is_constant ? place(output) : dense(output);
+  if (is_constant(shape)) {
     if (!buffers_[found.buffer].address.empty()) found = copied(output, found);
-    buffers_[found.buffer].address = fmt::format("output{}", i);
-    parameters.push_back(fmt::format("{} *output{}", type_name(output.dtype()), i));
-    if (count_of(output) == 0) body += fmt::format("(void)output{};\n", i);
+    buffers_[found.buffer].address = address;
+    return {capacity_of(output), false};
   }
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (wanted != nullptr)
+      require(*output.node, {shape[axis], (*wanted)[axis], Check::Relation::equal, "sizes differ"});
+    for (const Node* source : symbols.sources(shape[axis])) {
+      expect(wanted != nullptr || (!source->op.as<NonZero>() && !source->op.as<Unique>()),
+             "{}: the size of an output depends on data here, and the model sets no limit to it", source->describe());
+    }
+  }
+  const int64_t capacity = wanted != nullptr ? product(*wanted).value() : capacity_of(output);
+  Code code(*output.node, symbols);
+  code.stem = "copy";
+  const std::string from = code.read(found);
+  code.line("memcpy({}, {}, {});", code.write(allocate(output.dtype(), capacity, address)), from,
+            code.size(product(shape) * static_cast<int64_t>(size_of(output.dtype()))));
+  for (size_t axis = 0; wanted == nullptr && axis < shape.size(); ++axis) {
+    if (axis == 0)
+      code.write({allocate(DType::i32, output.rank(), address + "_shape").buffer, DType::i32, {}, "shape"});
+    code.line("shape[{}] = (int32_t){};", axis, code.size(shape[axis]));
+  }
+  add(std::move(code));
+  return {capacity, wanted == nullptr};
+}
 
-  const Schedule schedule = arrange();
-  expect(schedule.arena_bytes <= INT32_MAX, "the arena takes over 2 GiB, which is the limit of generated C");
-  for (const Group& group : schedule.groups) body += run(group);
-  Routine routine = {unit.function("graph", "Runs the steps in order.", join(parameters), body), schedule.arena_bytes};
-  if (schedule.groups.empty()) return routine;
-  const Group& fullest = schedule.groups[schedule.fullest_group];
-  for (size_t step = fullest.first; step <= fullest.last; ++step) routine.peak.push_back(codes_[step].label);
+Routine Function::write(const std::vector<Shape>& output_shapes) {
+  for (const auto& node : graph_.nodes) {
+    if (node->is_constant && !node->has_effects()) continue;
+    try {
+      with_context([&] { return node->describe(); }, [&] { add_node(*node); });
+    } catch (const NeedsInputs&) {
+      fail("{}: a size depends on data here, and generated C needs it to be fixed", node->describe());
+    }
+  }
+  Routine routine;
+  Names parameters = {"uint8_t *arena"};
+  for (size_t i = 0; i < graph_.inputs.size(); ++i)
+    parameters.push_back(fmt::format("const {} *input{}", type_name(graph_.inputs[i].dtype()), i));
+  for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+    const std::string type = with_context([&] { return graph_.outputs[i].node->describe(); },
+                                          [&] { return type_name(graph_.outputs[i].dtype()); });
+    parameters.push_back(fmt::format("{} *output{}", type, i));
+    routine.outputs.push_back(add_output(i, output_shapes.empty() ? nullptr : &output_shapes[i]));
+    if (routine.outputs.back().varies) parameters.push_back(fmt::format("int32_t *output{}_shape", i));
+  }
+  if ((routine.is_random = is_random_)) parameters.emplace_back("uint64_t *counters");
+
+  std::string body = write_sequence(unit, std::move(codes_), std::move(buffers_), routine);
+  const std::vector<std::string_view> used = identifiers(body);
+  std::string unused;
+  for (const std::string& parameter : parameters) {
+    const std::string name = parameter.substr(parameter.find('*') + 1);
+    if (std::ranges::count(used, name) == 0) unused += fmt::format("(void){};\n", name);
+  }
+  routine.name = unit.function(routine.can_fail ? "static bool" : "static void", "graph", "Runs the steps in order.",
+                               join(parameters), unused + body);
   return routine;
 }
 

@@ -9,6 +9,8 @@
 namespace ferrule::c {
 
 constexpr int64_t kArenaAlignment = 8;
+/// Of a step. Planning takes time with the square of this.
+constexpr int64_t kMostRows = 256;
 
 struct Buffer {
   int64_t bytes;

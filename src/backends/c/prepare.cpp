@@ -1,103 +1,102 @@
 #include <algorithm>
-#include <cmath>
-#include <numeric>
-#include <ranges>
 
-#include "backends/c/function.h"
+#include "backends/c/backend.h"
+#include "backends/c/integers.h"
+#include "backends/c/loops.h"
+#include "backends/c/soft.h"
 #include "core/elements.h"
+#include "ir/interpreter.h"
 #include "ir/rewriter.h"
-#include "ops/activation.h"
+#include "ops/audio.h"
+#include "ops/bitcast.h"
 #include "ops/copy.h"
+#include "ops/detection.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
 #include "ops/quantize.h"
-#include "ops/reduce.h"
-#include "ops/softmax.h"
+#include "ops/resize.h"
+#include "ops/roi.h"
+#include "ops/scatter.h"
 #include "rewrite/layout.h"
 #include "rewrite/rules.h"
 
 namespace ferrule::c {
 namespace {
 
-bool is_byte(DType dtype) { return dtype == DType::i8 || dtype == DType::u8; }
+/// A product with all the waves of a spectrum is quick, but they would fill the flash.
+Values choose_transform(Builder&, Node& node) {
+  return node.op.as<HannSpectra>() ? Values{HannSpectra::by_transform(node.inputs[0])} : Values();
+}
 
-/// A softmax from bytes to bytes with no floats: the exponential of each possible distance from the largest input is in
-/// a table. Its 30 bits are finer than the float32 that it stands for.
-Value integer_softmax(Value result, Value probabilities, Value real, double beta) {
-  const Value x = real.operand(0);
-  const Softmax& op = *probabilities.as<Softmax>();
-  const auto zero_point = result.node->inputs.size() > 2 ? scalar_of(result.operand(2)) : 0;
-  const double unit = scalar_of(real.operand(1)).value_or(0) * beta;
-  const double levels = 1 / scalar_of(result.operand(1)).value_or(0);
-  if (op.logarithm || !is_byte(x.dtype()) || !is_byte(result.dtype()) || !result.as<Quantize>()->ties_away ||
-      !zero_point || !(unit > 0) || levels != 256)
+/// Whether the layout and the rewrites for integers want a composite whole.
+bool has_rules(const Node& node) {
+  const Op& op = node.op;
+  return node.is_constant || op.as<Transpose>() || op.as<Slice>() || op.as<Concat>() || op.as<Broadcast>() ||
+         op.as<Pad>() || op.as<Dequantize>() || is_simple_quantize(node) || is_byte_sum(node);
+}
+
+/// Whether a loop makes a node's result row by row, where a `Copy` would make it whole or could not be bounded.
+bool moves_in_nest(const Node& node) {
+  constexpr size_t kMostParts = 8;
+  const Op& op = node.op;
+  if (!op.as<Pad>() && !op.as<Concat>() && !op.as<Slice>()) return false;
+  const bool is_fixed = is_constant(node.type().shape) && !op->uses_symbols();
+  return !is_fixed || (!op.as<Slice>() && node.inputs.size() <= kMostParts);
+}
+
+/// Makes a gather by evenly spaced constants, as of the frames of a signal, a view with no table.
+Values gather_by_strides(Builder& b, Node& node) {
+  const auto* op = node.op.as<Gather>();
+  if (op == nullptr || node.is_constant || !node.inputs[1].node->is_constant || !is_constant(node.inputs[0].shape()))
     return {};
-  std::vector<double> table(256);
-  for (int i = 0; i < 256; ++i) table[i] = std::round(0x1p30 * std::exp(-unit * i));
-  const Value distance = cast(reduce(Reduce::Kind::max, x, {op.axis}), DType::i32) - cast(x, DType::i32);
-  const Value terms = gather(x.builder().constant(make_tensor(DType::i64, {256}, table)), distance, 0);
-  const Value total = sum(terms, {op.axis});
-  const Value steps = (terms * (2 * levels) + total) / (total + total);
-  return cast(clamp(steps + *zero_point, lowest_of(result.dtype()), highest_of(result.dtype())), result.dtype());
+  const Sizes shape = to_sizes(node.inputs[1].shape());
+  const Sizes places = widen<int64_t>(evaluate(node.inputs[1]));
+  const Sizes whole = to_sizes(node.inputs[0].shape());
+  if (places.empty() || std::ranges::min(places) < 0 || std::ranges::max(places) >= whole[op->axis]) return {};
+  Sizes steps = dense_strides(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    steps[axis] = shape[axis] > 1 ? places[steps[axis]] - places[0] : 0;
+  if (!std::ranges::equal(places, offsets(shape, steps), {}, {}, [&](int64_t offset) { return places[0] + offset; }))
+    return {};
+  Sizes strides = dense_strides(whole);
+  const int64_t stride = strides[op->axis];
+  for (int64_t& step : steps) step *= stride;
+  strides.insert(strides.erase(strides.begin() + op->axis), steps.begin(), steps.end());
+  const Shape& sizes = node.type().shape;
+  return {b.add(Copy{sizes, {{sizes, {places[0] * stride, to_shape(strides)}, {0, dense_strides(sizes)}}}},
+                {node.inputs[0]})};
 }
 
-Rules softmax_rules() {
-  using namespace patterns;
-  const Pattern real = made_by<Dequantize>({});
-  const Pattern beta = any_scalar();
-  const Pattern probabilities = made_by<Softmax>({real * beta | real});
-  const Pattern result = made_by<Quantize>({probabilities});
-  return {{"integer-softmax", result,
-           [=](const Match& m) { return integer_softmax(m[result], m[probabilities], m[real], m.number(beta, 1)); }}};
-}
-
-/// Makes a function of dequantised bytes a look-up in a table of its 256 quantised results.
-Values tabulate(Builder& b, Node& node) {
-  if (node.is_constant || !node.op.as<Quantize>()) return {};
-  const auto is_scalar = [](Value input) { return input.node->is_constant && input.rank() == 0; };
-  std::vector<const Node*> chain;
-  Value x = {&node};
-  while (chain.empty() || !chain.back()->op.as<Dequantize>()) {
-    const Values& in = x.node->inputs;
-    const bool is_link = chain.empty() || x.as<Unary>() || x.as<Binary>() || x.as<Activation>() || x.as<Dequantize>();
-    if (!is_link || std::ranges::count_if(in, is_scalar) + 1 != std::ssize(in)) return {};
-    chain.push_back(x.node);
-    x = *std::ranges::find_if_not(in, is_scalar);
-  }
-  if (!is_byte(x.dtype()) || !is_scalar(chain.back()->inputs[1])) return {};
-  std::vector<double> bytes(256);
-  std::iota(bytes.begin(), bytes.end(), 0);  // Signed ones wrap, and a negative index counts from the end.
-  Value table = b.constant(make_tensor(x.dtype(), {256}, bytes));
-  for (const Node* link : std::views::reverse(chain)) {
-    Values in = link->inputs;
-    *std::ranges::find_if_not(in, is_scalar) = table;
-    table = b.add(link->op, in);
-  }
-  return {gather(table, cast(x, DType::i32), 0)};
-}
-
-/// Rearranges narrow integers before they are widened, so that the wide ones need never be stored.
-Values move_before_widening(Builder& b, Node& node) {
-  if (node.is_constant) return {};
-  const bool rearranges = node.op.as<Transpose>() || node.op.as<Reshape>();
-  if (const auto centered = rearranges ? as_centered(node.inputs[0]) : std::nullopt) {
-    const Value moved = cast(b.add(node.op, {centered->integers}), node.type().dtype);
-    return {centered->zero_point == 0 ? moved : moved - static_cast<double>(centered->zero_point)};
-  }
-  return {};
+/// Computes in float32 or int32 what C has no arithmetic for, and rounds once, as the reference does. The kernels for
+/// boxes and regions also want one type throughout.
+Values widen_arithmetic(Builder& b, Node& node) {
+  const Op& op = node.op;
+  const bool only_moves = op.as<Cast>() || op.as<Bitcast>() || op.as<Copy>() || op.as<Reshape>() || op.as<Select>() ||
+                          op.as<Gather>() || (op.as<Scatter>() && !op.as<Scatter>()->reduction) || !node.bodies.empty();
+  if (node.is_constant || only_moves || !op->is_primitive) return {};
+  Values in = node.inputs;
+  for (Value& x : in)
+    x = !is_numeric(x.dtype()) || is_native(x.dtype()) ? x : cast(x, is_float(x.dtype()) ? DType::f32 : DType::i32);
+  if (op.as<RoiPool>()) in[1] = cast(in[1], in[0].dtype());
+  for (size_t i = 1; op.as<NonMaxSuppression>() && i < in.size(); ++i) in[i] = cast(in[i], in[0].dtype());
+  if (in == node.inputs) return {};
+  Values results = b.add_node(op, in);
+  for (size_t i = 0; i < results.size(); ++i) results[i] = cast(results[i], node.type(i).dtype);
+  return results;
 }
 
 }  // namespace
 
 Graph prepare(const Graph& graph) {
-  Graph result = apply_rules(apply_rules(graph, softmax_rules()), quantization_rules());
-  result = lower(rewrite(result, tabulate), [](const Node& node) {
-    const Op& op = node.op;
-    return node.is_constant || op.as<Transpose>() || op.as<Slice>() || op.as<Concat>() || op.as<Broadcast>() ||
-           op.as<Pad>();
-  });
-  result = rewrite(with_layout(apply_rules(result, convolution_rules()), true), move_before_widening);
-  return lower(result, [](const Node& node) { return node.is_constant; });
+  check_carried_sizes(graph);
+  Graph result = apply_rules(rewrite(graph, choose_transform), softmax_rules());
+  result = apply_rules(result, join({quantization_rules(), quantized_mean_rules()}));
+  result = lower(result, [](const Node& node) { return has_rules(node) || node.op.as<Resize>(); });
+  result = lower(with_layout(apply_rules(result, convolution_rules()), true), has_rules);
+  for (const auto pass : {quantize_early, stay_narrow, project_in_trips}) result = rewrite(result, pass);
+  const auto is_final = [](const Node& node) { return node.is_constant || moves_in_nest(node) || is_byte_sum(node); };
+  result = lower(result, [&](const Node& node) { return is_final(node) || is_simple_quantize(node); });
+  return lower(soften(rewrite(rewrite(result, gather_by_strides), widen_arithmetic)), is_final);
 }
 
 }  // namespace ferrule::c

@@ -1,40 +1,11 @@
 #include "backends/c/unit.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "core/elements.h"
+#include "backends/c/library.h"
 
 namespace ferrule::c {
 namespace {
-
-constexpr std::string_view kKernels =
-#include <c_kernels.inc>
-    ;
-
-std::vector<std::string_view> split(std::string_view text, std::string_view separator) {
-  std::vector<std::string_view> parts;
-  while (!text.empty()) {
-    parts.push_back(text.substr(0, text.find(separator)));
-    text.remove_prefix(std::min(text.size(), parts.back().size() + separator.size()));
-  }
-  return parts;
-}
-
-/// The paragraphs of the kernels that some code calls, directly or not.
-std::string kernels_for(const std::string& code) {
-  std::vector<std::string_view> paragraphs = split(kKernels, "\n\n");
-  std::ranges::reverse(paragraphs);
-  std::string chosen;
-  for (const std::string_view paragraph : paragraphs) {
-    const size_t start = paragraph.find("fr_");
-    if (start == std::string::npos) continue;
-    const std::string_view call = paragraph.substr(start, paragraph.find('(', start) + 1 - start);
-    if (code.find(call) != std::string::npos || chosen.find(call) != std::string::npos)
-      chosen.insert(0, fmt::format("{}\n\n", paragraph));
-  }
-  return chosen;
-}
 
 std::string indented(std::string_view body) {
   std::string text;
@@ -47,48 +18,9 @@ std::string indented(std::string_view body) {
   return text;
 }
 
-std::string real_literal(DType dtype, double value) {
-  if (std::isnan(value)) return "NAN";
-  if (std::isinf(value)) return value > 0 ? "INFINITY" : "-INFINITY";
-  std::string text = dtype == DType::f32 ? fmt::format("{}", static_cast<float>(value)) : fmt::format("{}", value);
-  if (text.find_first_of(".e") == std::string::npos) text += ".0";
-  return dtype == DType::f32 ? text + "f" : text;
-}
-
-std::string integer_literal(int64_t value) { return value == INT64_MIN ? "INT64_MIN" : std::to_string(value); }
-
-std::vector<std::string> literals(const Tensor& tensor) {
-  std::vector<std::string> texts;
-  if (is_float(tensor.dtype())) {
-    for (const double value : widen<double>(tensor)) texts.push_back(real_literal(tensor.dtype(), value));
-  } else {
-    for (const int64_t value : widen<int64_t>(tensor)) texts.push_back(integer_literal(value));
-  }
-  return texts;
-}
-
 }  // namespace
 
-std::string type_name(DType dtype) {
-  if (dtype == DType::f32) return "float";
-  if (dtype == DType::f64) return "double";
-  if (dtype == DType::boolean) return "bool";
-  expect(is_integer(dtype) && bits_of(dtype) >= 8 && dtype != DType::u64, "generated C has no tensors of {}", dtype);
-  return fmt::format("{}_t", dtype);
-}
-
-std::string literal(const Tensor& tensor) { return literals(tensor).at(0); }
-
-std::string literal(DType dtype, double value) { return literal(make_tensor<double>(dtype, {}, {value})); }
-
-std::string comment(std::string_view text) {
-  std::string safe(text);
-  const auto is_risky = [](char c) { return c < ' ' || c > '~' || c == '*' || c == '?' || c == '\\'; };
-  std::ranges::replace_if(safe, is_risky, '_');
-  return fmt::format("/* {} */", safe);
-}
-
-std::string Unit::constant(const Tensor& tensor) {
+std::string Unit::constant(std::string_view stem, const Tensor& tensor) {
   constexpr size_t kLineWidth = 100;
   const std::string type = type_name(tensor.dtype());
   std::string elements = tensor.size() == 0 ? "0" : "";
@@ -100,31 +32,55 @@ std::string Unit::constant(const Tensor& tensor) {
     }
     elements.append(" ").append(element).append(",");
   }
-  const auto [entry, is_new] = names_.try_emplace(type + elements, fmt::format("constant_{}", names_.size()));
-  if (is_new) {
-    constants_ += fmt::format("static const {} {}[] = {{{}\n}};\n\n", type, entry->second, elements);
-    constant_bytes_ += static_cast<int64_t>(tensor.bytes());
+  std::string& name = names_[type + elements];
+  if (name.empty()) {
+    const int64_t count = std::max<int64_t>(tensor.size(), 1);
+    name = fmt::format("{}_{}", stem, ++stem_counts_[std::string(stem)]);
+    constants_ += fmt::format("static const {} {}[{}] = {{{}\n}};\n\n", type, name, count, elements);
+    constant_bytes_ += count * static_cast<int64_t>(size_of(tensor.dtype()));
   }
-  return entry->second;
+  return name;
 }
 
-std::string Unit::function(std::string_view stem, std::string_view note, const std::string& parameters,
-                           const std::string& body) {
-  const std::string definition = fmt::format("({}) {{\n{}}}\n\n", parameters, indented(body));
-  const auto [entry, is_new] = names_.try_emplace(definition, fmt::format("{}_{}", stem, names_.size()));
-  if (is_new) {
-    functions_ += fmt::format("{}\nstatic void {}{}", comment(note), entry->second, definition);
-    statements_ += definition;
-    uses_floats_ |= definition.find("float") != std::string::npos || definition.find("double") != std::string::npos;
+std::string Unit::function(std::string_view result, std::string_view stem, std::string_view note,
+                           const std::string& parameters, const std::string& body) {
+  const std::string rest = fmt::format("({}) {{\n{}}}", parameters.empty() ? "void" : parameters, indented(body));
+  std::string& name = names_[rest];
+  if (name.empty()) {
+    name = fmt::format("{}_{}", stem, ++stem_counts_[std::string(stem)]);
+    const std::string text = fmt::format("{} {}{}", result, name, rest);
+    define(name, text);
+    functions_ += fmt::format("{}\n{}\n\n", comment(note), text);
   }
+  return name;
+}
+
+void Unit::define(const std::string& name, const std::string& text) {
+  Definition& definition = definitions_[name] = {text, {}};
+  for (const std::string_view word : identifiers(text)) {
+    const std::string used(word.substr(0, word.find('(')));
+    uses_floats_ |= used == "float" || used == "double";
+    if (used == name || std::ranges::count(definition.uses, used) > 0) continue;
+    if (const auto source = definitions_.contains(used) ? std::nullopt : kernel_source(used)) {
+      define(used, *source);
+      kernels_ += *source + "\n\n";
+    }
+    if (definitions_.contains(used)) definition.uses.push_back(used);
+  }
+}
+
+size_t Unit::counter(const void* generator, uint64_t start) {
+  const auto [entry, is_new] = generators_.try_emplace(generator, counters_.size());
+  if (is_new) counters_.push_back(start);
   return entry->second;
 }
 
 std::string Unit::text() const {
   return fmt::format(
       "#include <limits.h>\n{}#include <stdbool.h>\n#include <stdint.h>\n#include <string.h>\n\n"
-      "#if INT_MAX < INT32_MAX\n#error \"This file needs an int of 32 bits\"\n#endif\n\n{}{}{}",
-      uses_floats_ ? "#include <math.h>\n" : "", kernels_for(statements_), constants_, functions_);
+      "#if INT_MAX < INT32_MAX\n#error \"This file needs an int of 32 bits\"\n#endif\n\n"
+      "/* ---- Kernels ---- */\n\n{}/* ---- Constants ---- */\n\n{}/* ---- The network ---- */\n\n{}",
+      uses_floats_ ? "#include <math.h>\n" : "", kernels_, constants_, functions_);
 }
 
 }  // namespace ferrule::c

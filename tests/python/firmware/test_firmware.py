@@ -21,6 +21,10 @@ needs_board = pytest.mark.skipif(
 )
 
 
+def macro(source, name):
+    return float(re.search(rf"#define NET_{name} \(?([-+.e\d]+)", source.with_suffix(".h").read_text())[1])
+
+
 def on_host(source, frames):
     folder = source.parent
     (folder / "board.c").write_text("void measure(void (*function)(void)) { function(); }\n")
@@ -36,7 +40,9 @@ def on_board(source, frames):
     command = [EXAMPLES / "cortex-m4/run", source, "frames", "results"]
     done = subprocess.run(command, cwd=source.parent, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stderr) == (0, "")
-    assert len(re.findall(r"[1-9]\d* instructions", done.stdout)) == len(frames)
+    stacks = [int(stack) for stack in re.findall(r"[1-9]\d* instructions, (\d+) bytes", done.stdout)]
+    assert len(stacks) == len(frames)
+    assert max(stacks) <= macro(source, "STACK_BYTES")
     return source.with_name("results").read_bytes()
 
 
@@ -136,6 +142,109 @@ def test_a_function_of_bytes_becomes_a_table(tmp_path, dtype):
     assert "float" not in (tmp_path / "net.c").read_text()
 
 
+@targets
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("shape", [(1, 37), (2, 2503)])
+def test_a_dense_layer_of_few_rows(tmp_path, run, dtype, shape):
+    weights = np.random.default_rng(1).integers(0, 256, (shape[1], 5)).astype(dtype)
+    node = helper.make_node("MatMulInteger", ["x", "w", "zero", "zero"], ["y"])
+    check(
+        save(tmp_path, [node], shape, helper.np_dtype_to_tensor_dtype(weights.dtype), w=weights, zero=dtype(19)),
+        run,
+        tmp_path,
+    )
+    assert "fr_dot_bytes" in (tmp_path / "net.c").read_text()
+
+
+@targets
+def test_what_quantize_writes_needs_floats_only_at_its_ends(tmp_path, command, run):
+    random = np.random.default_rng(2)
+    shapes = {"w1": (6, 3, 3, 3), "w2": (6, 1, 3, 3), "w3": (9, 24), "b3": (9,), "w4": (9, 4)}
+    nodes = [
+        helper.make_node("Conv", ["x", "w1"], ["first"], dilations=[1, 2]),
+        helper.make_node("HardSwish", ["first"], ["curved"]),
+        helper.make_node("Conv", ["curved", "w2"], ["second"], group=6, pads=[1] * 4),
+        helper.make_node("Add", ["first", "second"], ["total"]),
+        helper.make_node("AveragePool", ["total"], ["pooled"], kernel_shape=[5, 4], strides=[5, 4]),
+        helper.make_node("Flatten", ["pooled"], ["flat"]),
+        helper.make_node("Gemm", ["flat", "w3", "b3"], ["dense"], transB=1),
+        helper.make_node("Relu", ["dense"], ["hidden"]),
+        helper.make_node("MatMul", ["hidden", "w4"], ["y"]),
+    ]
+    weights = {name: random.normal(0, 0.3, shape).astype(np.float32) for name, shape in shapes.items()}
+    (tmp_path / "samples").mkdir()
+    np.save(tmp_path / "samples/x.npy", random.random((8, 3, 12, 12), np.float32))
+    ferrule.quantize(save(tmp_path, nodes, [1, 3, 12, 12], **weights), tmp_path / "int8.onnx", tmp_path / "samples")
+    check(tmp_path / "int8.onnx", run, tmp_path)
+    assert (
+        "only before the first integers" in command("convert", tmp_path / "int8.onnx", "-o", tmp_path / "net.c").stdout
+    )
+    assert len(re.findall(r"^FR_STEP .*\bfloat\b", (tmp_path / "net.c").read_text(), re.MULTILINE)) == 2
+
+
+@pytest.mark.parametrize("operator", ["AveragePool", "GlobalAveragePool"])
+def test_a_mean_of_bytes_breaks_ties_as_the_engine_does(tmp_path, operator):
+    window = {"kernel_shape": [3, 4], "pads": [1] * 4} if operator == "AveragePool" else {}
+    nodes = [
+        helper.make_node("DequantizeLinear", ["x", "step", "zero"], ["real"]),
+        helper.make_node(operator, ["real"], ["mean"], **window),
+        helper.make_node("QuantizeLinear", ["mean", "step", "zero"], ["y"]),
+    ]
+    model = save(tmp_path, nodes, [1, 200, 3, 4], onnx.TensorProto.INT8, step=np.float32(0.013), zero=np.int8(-9))
+    check(model, on_host, tmp_path)
+    assert "float" not in (tmp_path / "net.c").read_text()
+    assert [macro(tmp_path / "net.c", name) for name in ("INPUT0_SCALE", "OUTPUT0_ZERO_POINT")] == [0.013, -9]
+
+
+def test_random_numbers_go_on_from_call_to_call(tmp_path):
+    check(save(tmp_path, [helper.make_node("Bernoulli", ["x"], ["y"], seed=3.0)], [50]), on_host, tmp_path)
+
+
+def test_a_size_from_the_data_that_does_not_fit_ends_the_run(tmp_path):
+    nodes = [
+        helper.make_node("Slice", ["table", "x", "end"], ["part"]),
+        helper.make_node("Reshape", ["part", "sizes"], ["y"]),
+    ]
+    constants = {"table": np.arange(9, dtype=np.int32), "end": [5], "sizes": [1, 2]}
+    ferrule.convert(save(tmp_path, nodes, [1], onnx.TensorProto.INT64, **constants), tmp_path / "net.c")
+    (tmp_path / "main.c").write_text(
+        '#include "net.h"\nint main(void) { uint64_t arena[NET_ARENA_BYTES / 8];\n'
+        "int64_t x[] = {3, 4, -99}; int32_t y[2];\n"
+        "return !net_run(arena, x, y) || y[1] != 4 || net_run(arena, x + 1, y) || net_run(arena, x + 2, y); }\n"
+    )
+    subprocess.run(["cc", *STRICT, "-fsanitize=address", "main.c", "net.c"], cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "a.out"], check=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
+
+
+@needs_board
+@pytest.mark.parametrize(
+    "options", ["-mcpu=cortex-m0 -O0", "-mcpu=cortex-m4 -O0", "-mcpu=cortex-m0 -Os", "-mcpu=cortex-m4 -O2"]
+)
+def test_a_compiler_gives_the_flash_and_stays_within_the_stack(models, tmp_path, command, options):
+    arguments = [
+        "convert",
+        models / INTEGER_MODELS[0],
+        "-o",
+        tmp_path / "net.c",
+        "--shape",
+        "input_1=1x49x10x1",
+        "--json",
+    ]
+    any_compiler = json.loads(command(*arguments).stdout)
+    ours = json.loads(command(*arguments, "--cc", f"arm-none-eabi-gcc {options}").stdout)
+    assert 100 < ours["stack"] <= any_compiler["stack"]
+    link = ["arm-none-eabi-gcc", *options.split(), "-nostartfiles", "-Wl,--gc-sections,-e,net_run", "net.c"]
+    subprocess.run(link, cwd=tmp_path, check=True)
+    text, data = subprocess.check_output(["arm-none-eabi-size", tmp_path / "a.out"], text=True).split()[6:8]
+    assert (any_compiler["flash"], ours["flash"]) == (None, int(text) + int(data))
+
+
+def test_a_compiler_that_fails_is_named_and_nothing_is_written(tmp_path, command):
+    model = save(tmp_path, [helper.make_node("Relu", ["x"], ["y"])], [3])
+    assert '"false" could not' in command("convert", model, "-o", tmp_path / "net.c", "--cc", "false", status=1).stderr
+    assert not list(tmp_path.glob("net*"))
+
+
 def test_a_bias_goes_along_the_channels(tmp_path):
     weights, bias = np.float32([1, 2, 3]).reshape(3, 1, 1, 1), np.float32([10, 20, 30])
     model = save(tmp_path, [helper.make_node("Conv", ["x", "w", "b"], ["y"])], [2, 1, 1, 1], w=weights, b=bias)
@@ -169,7 +278,7 @@ def test_strips_keep_the_arena_below_one_layer_and_a_limit_names_the_peak(tmp_pa
     check(model, on_host, tmp_path)
     needs = json.loads(command("convert", model, "-o", tmp_path / "fits.c", "--json").stdout)
     assert needs["arena"] < 64 * 64 * 16 * 4 / 6
-    assert needs["ram"] == needs["arena"] + 64 * 64 * 4 + 16 * 16 * 16 * 4
+    assert needs["ram"] == needs["arena"] + needs["stack"] + 64 * 64 * 4 + 16 * 16 * 16 * 4
     command("convert", model, "-o", tmp_path / "fits.c", "--max-ram", needs["ram"])
     refusal = command("convert", model, "-o", tmp_path / "big.c", "--max-ram", needs["ram"] - 1, status=1).stderr
     assert "widen" in refusal
@@ -182,7 +291,8 @@ def test_strips_keep_the_arena_below_one_layer_and_a_limit_names_the_peak(tmp_pa
         ("Relu", {}, ["batch", 3], "--shape"),
         ("NonZero", {}, [3], "culprit.*depends on data"),
         ("Cast", {"to": onnx.TensorProto.STRING}, [3], "culprit.*string"),
-        ("Det", {}, [3, 3], "culprit.*determinant"),
+        ("Unique", {}, [3], "culprit.*depends on data"),
+        ("SequenceConstruct", {}, [3], "culprit.*sequence"),
     ],
 )
 def test_what_cannot_be_written_is_refused(tmp_path, operator, attributes, shape, complaint):

@@ -1,16 +1,34 @@
-/* Functions of single numbers. A generated file gets those paragraphs of the kernels whose function it calls, so a
- * function has no blank line in it, and comes after those that it uses. */
+/* Functions of single numbers.
+ *
+ * A generated file gets those paragraphs of the kernels that it needs, so a definition has no blank line in it. One
+ * whose name ends in _T is written out for each element type that it is used with, which takes the place of fr_T. */
 #include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
+
+#ifndef FR_ELEMENT
+#define FR_ELEMENT float
+#endif
+typedef FR_ELEMENT fr_T;
+
+/* A step keeps a frame of its own, so the stack holds only one at a time. */
+#ifdef __GNUC__
+#define FR_STEP static __attribute__((noinline))
+#else
+#define FR_STEP static
+#endif
 
 static inline int fr_min(int x, int y) { return x < y ? x : y; }
+
+static inline int64_t fr_min64(int64_t x, int64_t y) { return x < y ? x : y; }
 
 static inline int32_t fr_clamp(int32_t x, int32_t low, int32_t high) { return x < low ? low : x > high ? high : x; }
 
 static inline int64_t fr_clamp64(int64_t x, int64_t low, int64_t high) { return x < low ? low : x > high ? high : x; }
 
-/* Where an element lies in a buffer that keeps only the last `ring` of them, or all if that is 0. */
-static inline int fr_wrap(int at, unsigned ring) { return ring ? (int)((unsigned)at % ring) : at; }
+/* Where an element lies in a buffer that keeps only the last `ring` of them. */
+static inline int fr_wrap(int at, unsigned ring) { return (int)((unsigned)at % ring); }
 
 /* How many of a window's taps lie less than `distance` from its start. */
 static inline int fr_taps(int distance, int dilation, int taps) {
@@ -19,72 +37,39 @@ static inline int fr_taps(int distance, int dilation, int taps) {
 
 /* An index may count from the end. One that is out of range becomes the nearest that is not. */
 static inline int fr_index(int64_t index, int size) {
-  return (int)fr_clamp64(index < 0 ? index + size : index, 0, size - 1);
+  return (int)fr_clamp64(index < 0 ? index + size : index, 0, size > 0 ? size - 1 : 0);
 }
 
-static inline int64_t fr_abs(int64_t x) { return x < 0 ? (int64_t)(0 - (uint64_t)x) : x; }
+/* An index into an axis that may turn out to be broadcast. */
+static inline int fr_within(int index, int size) { return index < size ? index : 0; }
 
-static inline int fr_sign(int64_t x) { return (x > 0) - (x < 0); }
-
-static inline int64_t fr_div(int64_t x, int64_t y) { return y == 0 ? 0 : y == -1 ? (int64_t)(0 - (uint64_t)x) : x / y; }
-
-static inline int64_t fr_rem(int64_t x, int64_t y) { return y == 0 || y == -1 ? 0 : x % y; }
-
-static inline int64_t fr_mod(int64_t x, int64_t y) {
-  const int64_t rest = fr_rem(x, y);
-  return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+static inline bool fr_is_nan_T(fr_T x) {
+  const fr_T same = x;
+  return x != same;
 }
 
-static inline int64_t fr_floor_div(int64_t x, int64_t y) { return fr_div(x, y) - (fr_mod(x, y) != fr_rem(x, y)); }
+/* The order of sorting, in which NaN is the largest. */
+static inline bool fr_precedes_T(fr_T x, fr_T y) { return x < y || (fr_is_nan_T(y) && !fr_is_nan_T(x)); }
 
-static inline int64_t fr_pow(int64_t base, int64_t exponent) {
-  uint64_t result = 1;
-  if (exponent < 0 && base != 1 && base != -1) return 0;
-  for (uint64_t square = (uint64_t)base, bits = (uint64_t)exponent; bits != 0; bits >>= 1, square *= square) {
-    if (bits & 1) result *= square;
-  }
-  return (int64_t)result;
-}
-
-static inline int64_t fr_shift_left(int64_t x, int64_t by) {
-  return (uint64_t)by < 64 ? (int64_t)((uint64_t)x << by) : 0;
-}
-
-static inline int64_t fr_shift_right(int64_t x, int64_t by) { return x >> ((uint64_t)by < 64 ? by : 63); }
+/* It is written so that no compiler warns of an unsigned type. */
+static inline bool fr_is_negative_T(fr_T x) { return x != 0 && !(x > 0); }
 
 /* The remainder that has the divisor's sign. */
-static inline double fr_real_mod(double x, double y) {
-  const double rest = fmod(x, y);
-  return rest == 0 ? copysign(0, y) : (rest < 0) != (y < 0) ? rest + y : rest;
+static inline fr_T fr_real_mod_T(fr_T x, fr_T y) {
+  const fr_T rest = sizeof x == 4 ? (fr_T)fmodf((float)x, (float)y) : (fr_T)fmod((double)x, (double)y);
+  return rest == 0 ? 0 * (fr_T)(y < 0 ? -1 : 1) : (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
-/* Rounds toward zero. What no int64 holds becomes `low` or `high`. */
-static inline int64_t fr_truncate(double x, int64_t low, int64_t high) {
-  return x >= -0x1p63 && x < 0x1p63 ? (int64_t)x : isnan(x) ? 0 : x > 0 ? high : low;
+/* log(exp(x) + exp(y)) */
+static inline fr_T fr_log_add_T(fr_T x, fr_T y) {
+  const fr_T gap = x == y ? 0 : x < y ? x - y : y - x;
+  return (x < y ? y : x) + (sizeof x == 4 ? (fr_T)log1pf(expf((float)gap)) : (fr_T)log1p(exp((double)gap)));
 }
 
-/* x * multiplier / 2^(31 + shift). Ties go up after the product, and away from zero after the shift. */
-static inline int32_t fr_scale_down(int32_t x, int32_t multiplier, int shift) {
-  const int32_t high = (int32_t)(((int64_t)x * multiplier + 0x40000000) >> 31);
-  const uint32_t mask = ((uint32_t)1 << shift) - 1;
-  return (high >> shift) + (((uint32_t)high & mask) > (mask >> 1) + ((uint32_t)high >> 31));
-}
-
-/* The same for a shift of either sign. */
-static inline int64_t fr_scale(int32_t x, int32_t multiplier, int shift) {
-  if (shift >= 0) return fr_scale_down(x, multiplier, shift);
-  return ((int64_t)x * multiplier + ((int64_t)1 << (30 + shift))) >> (31 + shift);
-}
-
-/* The same for a long sum: by the multiplier's upper 16 bits, and rounded once. */
-static inline int64_t fr_scale_long(int64_t x, int32_t multiplier, int shift) {
-  const uint64_t upper = (uint64_t)fr_min(((multiplier >> 15) + 1) >> 1, INT16_MAX);
-  return (int64_t)((uint64_t)x * upper + ((uint64_t)1 << (14 + shift))) >> (15 + shift);
-}
-
-/* A product in float32 whose ties go to even. */
-static inline int64_t fr_scale_float(float x, float factor) {
-  const float scaled = rintf(x * factor);
-  if (fabsf(scaled) < 0x1p31f) return (int32_t)scaled;
-  return (int64_t)fmaxf(-0x1p62f, fminf(scaled, 0x1p62f));
+/* Rounds toward zero. What no 64-bit integer holds becomes `low` or `high`. */
+static inline uint64_t fr_truncate_T(fr_T x, int64_t low, uint64_t high) {
+  const fr_T limit = (fr_T)0x1p63f;
+  if (x >= -limit && x < limit) return (uint64_t)(int64_t)x;
+  if (high == UINT64_MAX && x > 0 && x / 2 < limit) return (uint64_t)x;
+  return fr_is_nan_T(x) ? 0 : x > 0 ? high : (uint64_t)low;
 }

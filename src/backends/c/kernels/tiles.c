@@ -1,7 +1,6 @@
 /* Convolutions and matrix products with constant weights. The inputs of two neighbouring results are packed side by
  * side into a column, which is multiplied by the weights of two output channels at a time. */
-#include <stdint.h>
-#include <string.h>
+#include "dots.c"
 
 /* Packs `count` bytes of a line from `start` on, less their zero point, with zeros for what lies outside the line.
  * Bytes 0 to 3 go to places 0, 4, 1 and 5 of each eight. `flip` is 0x80 for unsigned bytes, and `zero` is signed. */
@@ -10,16 +9,12 @@ static inline void fr_pack_bytes(int16_t* column, const void* line, int length, 
   const uint8_t* bytes = (const uint8_t*)line;
   const int end = start + count;
   while (start < end) {
-#if defined(__ARM_FEATURE_DSP) && defined(__ARMEL__) && defined(__GNUC__)
+#ifdef FR_DSP
     const int last = end - 1 < length - 4 ? end - 1 : length - 4;
     if (start >= 0 && start <= last) {
-      const uint32_t offsets = (uint16_t)-zero * 0x10001u;
       do {
-        uint32_t word, even, odd;
-        memcpy(&word, bytes + start, 4);
-        word ^= (uint32_t)flip * 0x01010101u;
-        __asm__("sxtab16 %0, %1, %2" : "=r"(even) : "r"(offsets), "r"(word));
-        __asm__("sxtab16 %0, %1, %2, ror #8" : "=r"(odd) : "r"(offsets), "r"(word));
+        const uint32_t word = fr_load(bytes + start) ^ (uint32_t)flip * 0x01010101u;
+        const uint32_t even = fr_even_bytes(word, -zero), odd = fr_odd_bytes(word, -zero);
         memcpy(column, &even, 4);
         memcpy(column + 4, &odd, 4);
         column += 8;
@@ -45,7 +40,7 @@ static inline void fr_multiply_bytes(int32_t* sums, const int16_t* column, const
     const int16_t* x = column;
     int32_t s0 = 0, s1 = 0, s2 = 0, s3 = 0;
     int left = depth / 4;
-#if defined(__ARM_FEATURE_DSP) && defined(__ARMEL__) && defined(__GNUC__) && defined(__thumb2__)
+#ifdef FR_DSP
     uint32_t w0, w1, x0, x1, pair;
 #define FR_FOUR_DEEP                     \
   "ldrd %[w0], %[w1], [%[w]], #8\n"      \
@@ -87,31 +82,32 @@ static inline void fr_multiply_bytes(int32_t* sums, const int16_t* column, const
   }
 }
 
-/* Adds one tap of a depthwise convolution to the sum of each channel. */
-static inline void fr_add_tap(int32_t* sums, const void* pixel, const int8_t* weights, int channels, int flip,
-                              int zero) {
-  const uint8_t* bytes = (const uint8_t*)pixel;
-  const int32_t* end = sums + channels;
-#if defined(__ARM_FEATURE_DSP) && defined(__ARMEL__) && defined(__GNUC__)
-  const uint32_t offsets = (uint16_t)-zero * 0x10001u;
-  for (const int32_t* last = sums + channels / 4 * 4; sums != last; sums += 4, bytes += 4, weights += 4) {
-    uint32_t xs, ws, x, w;
-    memcpy(&xs, bytes, 4);
-    memcpy(&ws, weights, 4);
-    __asm__(
-        "sxtab16 %[x], %[offsets], %[xs]\n"
-        "sxtb16 %[w], %[ws]\n"
-        "smlabb %[s0], %[x], %[w], %[s0]\n"
-        "smlatt %[s2], %[x], %[w], %[s2]\n"
-        "sxtab16 %[x], %[offsets], %[xs], ror #8\n"
-        "sxtb16 %[w], %[ws], ror #8\n"
-        "smlabb %[s1], %[x], %[w], %[s1]\n"
-        "smlatt %[s3], %[x], %[w], %[s3]"
-        : [s0] "+r"(sums[0]), [s1] "+r"(sums[1]), [s2] "+r"(sums[2]), [s3] "+r"(sums[3]), [x] "=&r"(x), [w] "=&r"(w)
-        : [offsets] "r"(offsets), [xs] "r"(xs ^ (uint32_t)flip * 0x01010101u), [ws] "r"(ws));
+/* Packs `count` 16-bit integers of a line from `start` on, with zeros for what lies outside the line. Elements 0 to 3
+ * go to places 0, 4, 1 and 5 of each eight. */
+static inline void fr_pack_shorts(int16_t* column, const int16_t* line, int length, int start, int count) {
+  for (const int end = start + count; start < end; start += 4, column += 8) {
+    if (start >= 0 && start + 4 <= length) {
+      column[0] = line[start], column[4] = line[start + 1], column[1] = line[start + 2], column[5] = line[start + 3];
+      continue;
+    }
+    column[0] = column[1] = column[4] = column[5] = 0;
+    for (int at = start < 0 ? 0 : start; at < start + 4 && at < length; ++at) {
+      column[(at - start) % 2 * 4 + (at - start) / 2] = line[at];
+    }
   }
-#endif
-  while (sums != end) *sums++ += ((int8_t)(*bytes++ ^ flip) - zero) * *weights++;
+}
+
+/* Gives two long sums for each channel, from stretches that are too short to overflow 32 bits. */
+static inline void fr_multiply_shorts(int64_t* sums, const int16_t* column, const uint32_t* weights, int channels,
+                                      int depth) {
+  enum { kStretch = 508 };
+  for (const int64_t* end = sums + 2 * channels; sums < end; sums += 4, weights += depth / 2) {
+    for (int start = 0; start < depth; start += kStretch) {
+      int32_t parts[4];
+      fr_multiply_bytes(parts, column + 2 * start, weights + start / 2, 2, fr_min(depth - start, kStretch));
+      for (int i = 0; i < 4; ++i) sums[i] = (start == 0 ? 0 : sums[i]) + parts[i];
+    }
+  }
 }
 
 /* Packs `count` floats of a line from `start` on into every other place, with zeros for what lies outside the line. */
