@@ -157,6 +157,9 @@ Value Pad::simplify(Builder&, const Values& in, const Type&) const {
 Value reshape(Value x, Shape shape) { return x.builder().add(Reshape{std::move(shape)}, {x}); }
 
 Value reshape_with_rest(Value x, Shape shape) {
+  // Sizes that make up the input leave no rest, even if their signs cannot be proved.
+  const Dim count = product(x.shape());
+  if (!count.is_constant() && product(shape) == count) return reshape(x, std::move(shape));
   Shape is_rest;
   Dim known = 1;
   Dim rests = 0;
@@ -168,7 +171,7 @@ Value reshape_with_rest(Value x, Shape shape) {
   }
   if (rests == 0) return reshape(x, std::move(shape));
   x.builder().require_at_least(1, rests, fmt::format("only one size of {} may be -1", shape));
-  const Dim rest = floor_div(product(x.shape()), rests == 1 && known != 0 ? known : max(known, 1));
+  const Dim rest = floor_div(count, rests == 1 && known != 0 ? known : max(known, 1));
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     // As a maximum, an open size stays one factor when the sizes are multiplied out.
     shape[axis] = is_rest[axis] == 0 ? shape[axis] : is_rest[axis] == 1 ? rest : max(shape[axis], is_rest[axis] * rest);

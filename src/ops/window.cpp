@@ -5,6 +5,13 @@
 #include "ir/eval.h"
 
 namespace ferrule {
+namespace {
+
+Dim same_padding(const Dim& size, int64_t stride, int64_t extent) {
+  return max((ceil_div(size, stride) - 1) * stride + extent - size, 0);
+}
+
+}  // namespace
 
 Window Window::of(Sizes kernel, bool channels_last) {
   const size_t rank = kernel.size();
@@ -24,8 +31,7 @@ void Window::validate(Value x) const {
 void Window::pad_same(Value x, bool odd_in_front) {
   validate(x);
   for (int i = 0; i < rank(); ++i) {
-    const Dim& size = x.dim(spatial_axis(i));
-    const Dim total = max((ceil_div(size, strides[i]) - 1) * strides[i] + extent(i) - size, 0);
+    const Dim total = same_padding(x.dim(spatial_axis(i)), strides[i], extent(i));
     before[i] = floor_div(total + (odd_in_front ? 1 : 0), 2);
     after[i] = total - before[i];
   }
@@ -38,9 +44,11 @@ Shape Window::output_shape(Value x, const Dim& channels, const Shape& overhang) 
   for (int i = 0; i < rank(); ++i) {
     for (const Dim& amount : {before[i], after[i]}) x.builder().require_at_least(amount, 0, "the padding is negative");
     Dim& size = shape[spatial_axis(i)];
-    size = size + before[i] + after[i] + (overhang.empty() ? 0 : overhang[i]);
-    x.builder().require_at_least(size, extent(i), "the padded input is smaller than the kernel");
-    size = floor_div(size - extent(i), strides[i]) + 1;
+    const Dim padding = before[i] + after[i] + (overhang.empty() ? 0 : overhang[i]);
+    x.builder().require_at_least(size + padding, extent(i), "the padded input is smaller than the kernel");
+    // The general formula would hide that a "same" size is never negative, and grow with each layer.
+    const bool is_same = !padding.is_constant() && padding == same_padding(size, strides[i], extent(i));
+    size = is_same ? ceil_div(size, strides[i]) : floor_div(size + padding - extent(i), strides[i]) + 1;
   }
   return shape;
 }
