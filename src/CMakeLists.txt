@@ -22,7 +22,9 @@ if(FERRULE_TFLITE OR FERRULE_TASKS)
   ferrule_part(formats/tflite/flat_table USES ferrule_core dependency::flatbuffers)
 endif()
 
-ferrule_part(formats/tflite IF FERRULE_TFLITE EXCEPT flat_table USES ferrule_formats ferrule_formats_tflite_flat_table)
+ferrule_part(formats/tflite IF FERRULE_TFLITE EXCEPT flat_table USES ferrule_formats ferrule_formats_tensorflow
+                                                                     ferrule_formats_tflite_flat_table)
+ferrule_tell(formats/tflite/flex.cpp FERRULE_TENSORFLOW)
 
 ferrule_part(formats/open USES ferrule_formats ferrule_formats_onnx ferrule_formats_paddle ferrule_formats_tensorflow
                                ferrule_formats_caffe ferrule_formats_tflite)

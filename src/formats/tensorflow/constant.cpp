@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/elements.h"
+#include "formats/tensorflow/complex.h"
 #include "ops/movement.h"
 
 namespace ferrule::tensorflow {
@@ -37,9 +38,24 @@ Tensor listed_values(const Bytes& file, const Message& tensor, DType dtype) {
   }
 }
 
+/// Of complex64, with a last axis for the parts. One listed number stands for all.
+Value complex_constant(Builder& b, const Bytes& file, const Message& tensor) {
+  PartialShape shape = read_shape(tensor.message(2));
+  if (!shape || tensor.integer(1) != kComplex64Type) fail("only complex64 constants with a shape are supported");
+  shape->push_back(2);
+  if (const std::string_view content = tensor.text(4); !content.empty())
+    return b.constant(file.tensor(DType::f32, *shape, content));
+  const std::vector<float> floats = tensor.float32s(9);
+  if (floats.empty()) return full(b, DType::f32, to_shape(*shape), 0);
+  const Value listed =
+      b.constant(make_tensor(DType::f32, {std::ssize(floats)}, std::vector<double>(floats.begin(), floats.end())));
+  return floats.size() == 2 ? broadcast_to(listed, to_shape(*shape)) : reshape(listed, to_shape(*shape));
+}
+
 }  // namespace
 
 Value read_constant(Builder& b, const Bytes& file, const Message& tensor) {
+  if (is_complex(tensor.integer(1))) return complex_constant(b, file, tensor);
   const DType dtype = dtype_of(tensor.integer(1));
   expect(!is_container(dtype), "a constant of the variant type is not supported");
   const PartialShape shape = read_shape(tensor.message(2));

@@ -212,7 +212,7 @@ DType dtype_of(int64_t data_type) {
   constexpr std::array kTypes = {none, f32, f64,  i32, u8,  i16, i8,   string, none, i64,      boolean, i8,
                                  u8,   i32, bf16, i16, u16, u16, none, f16,    none, sequence, u32,     u64};
   const auto code = static_cast<uint64_t>(data_type % kReference);
-  expect(!is_complex(data_type), "complex numbers are supported only between the Fourier operators and their parts");
+  expect(!is_complex(data_type), "complex numbers are not supported here");
   expect(code < kTypes.size() && kTypes[code] != none, "the element type {} is not supported", data_type);
   return kTypes[code];
 }

@@ -1,8 +1,7 @@
-#include "formats/tensorflow/lists.h"
-
 #include <algorithm>
 
 #include "core/elements.h"
+#include "formats/dense_list.h"
 #include "formats/tensorflow/table.h"
 #include "ops/control_flow.h"
 #include "ops/elementwise.h"
@@ -15,20 +14,6 @@
 
 namespace ferrule::tensorflow {
 namespace {
-
-Type row_type(Value rows) {
-  expect(rows.rank() > 0 && !is_container(rows.dtype()), "cannot make a list of the slices of {}", rows.type());
-  return {rows.dtype(), {rows.shape().begin() + 1, rows.shape().end()}};
-}
-
-struct ListOf {
-  static constexpr std::string_view name = "list_of";
-
-  static Type infer(Builder&, const Values& in) {
-    return {DType::sequence, {in[0].dim(0)}, std::make_shared<const Type>(row_type(in[0]))};
-  }
-  static Value lower(Builder&, const Values& in) { return unstack_items(in[0], 0); }
-};
 
 /// The first size of each item. As one node it is dropped where nothing reads it, which its loop would not be.
 struct ItemLengths {
@@ -51,12 +36,6 @@ const Type& item_of(Value list) {
   return *list.type().item;
 }
 
-Value blank_rows(Builder& b, const Dim& count, const Type& item) {
-  Shape shape = {count};
-  for (const Dim& size : item.shape) shape.push_back(max(size, 0));
-  return broadcast_to(is_numeric(item.dtype) ? b.scalar(item.dtype, 0) : b.constant(Tensor(item.dtype, {})), shape);
-}
-
 /// A new list. Where the file states the whole shape of the items, they start as zeros.
 Value reserve(Builder& b, const Dim& count, DType dtype, const std::optional<Shape>& item) {
   b.require_at_least(count, 0, "the list's size is negative");
@@ -69,13 +48,6 @@ Value reserve(Builder& b, const Dim& count, DType dtype, const std::optional<Sha
   return broadcast_to(b.constant(hole), {max(count, 0)});
 }
 
-Value resized(Value list, const Dim& count, const Type& item) {
-  Builder& b = list.builder();
-  const Dim added = max(count - list.dim(0), 0);
-  const Value kept = narrow(with_items(list, item), 0, 0, count - added);
-  return added == 0 ? kept : concat({kept, broadcast_to(pack(b, {squeeze(blank_rows(b, 1, item), {0})}), {added})}, 0);
-}
-
 Value read(Value list, Value index) {
   item_of(list);
   return list.as<ListOf>() ? gather(list.operand(0), reshape(index, {}), 0) : item_at(list, index);
@@ -85,10 +57,10 @@ Value write(Value list, Value index, Value item, bool grows) {
   index = reshape(index, {});
   if (grows) {
     const Dim count = max(checked(list).dim(0), list.builder().read_sizes(index)[0] + 1);
-    return replace_item(resized(list, count, item.type()), item, index);
+    return list.builder().add(GrowAndWrite{count}, {list, index, item});
   }
   list = with_items(checked(list), item.type());
-  if (list.as<ListOf>() && item_of(list) == item.type()) return list_of(scatter(list.operand(0), index, item, 0));
+  if (list.as<ListOf>() && item_of(list) == item.type()) return list_of(with_row(list.operand(0), index, item));
   return replace_item(list, item, index);
 }
 
@@ -212,17 +184,6 @@ constexpr Row kRows[] = {
 };
 
 }  // namespace
-
-Value list_of(Value rows) { return rows.builder().add(ListOf{}, {rows}); }
-
-Value rows_of(Value list, const Type& item) {
-  if (!list.type().item) return blank_rows(list.builder(), list.dim(0), item);
-  return list.as<ListOf>() ? list.operand(0) : stack_items(list, 0);
-}
-
-Value with_items(Value list, const Type& item) {
-  return list.type().item || list.dim(0) == 0 ? list : list_of(rows_of(list, item));
-}
 
 Rows list_rows() { return kRows; }
 

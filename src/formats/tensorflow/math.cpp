@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "formats/tensorflow/complex.h"
 #include "formats/tensorflow/table.h"
 #include "ops/activation.h"
 #include "ops/bitcast.h"
@@ -51,14 +52,35 @@ Value equality(NodeReader& n) {
 Value square(Value x) { return x * x; }
 Value zero_where_zero(Value test, Value otherwise) { return where(is_equal(test, 0), 0, otherwise); }
 
+Value polynomial(Value x, std::initializer_list<double> coefficients) {
+  Value total;
+  for (const double coefficient : coefficients) total = total ? total * x + coefficient : scalar_like(x, coefficient);
+  return total;
+}
+
+/// The single-precision polynomials of Mike Giles, "Approximating the erfinv function".
+Value single_inverse_erf(Value x) {
+  const Value w = -log((1 - x) * (1 + x));
+  const Value middle = polynomial(w - 2.5, {2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06,
+                                            0.00021858087, -0.00125372503, -0.00417768164, 0.246640727, 1.50140941});
+  const Value tail = polynomial(sqrt(w) - 3, {-0.000200214257, 0.000100950558, 0.00134934322, -0.00367342844,
+                                              0.00573950773, -0.0076224613, 0.00943887047, 1.00167406, 2.83297682});
+  return x * where(is_less(w, 5), middle, tail);
+}
+
 /// Winitzki's approximation, which is within 0.2%, and then Newton's method.
-Value inverse_erf(Value input) {
+Value double_inverse_erf(Value x) {
   constexpr double kWinitzki = 0.147;
-  const Value x = cast(input, DType::f64);
   const Value tail = unary(U::log1p, -square(x));
   const Value middle = 2 / (std::numbers::pi * kWinitzki) + tail / 2;
   Value y = unary(U::sign, x) * sqrt(sqrt(square(middle) - tail / kWinitzki) - middle);
   for (int step = 0; step < 4; ++step) y = y - (erf(y) - x) * exp(square(y)) / (2 * std::numbers::inv_sqrtpi);
+  return y;
+}
+
+Value inverse_erf(Value input) {
+  const Value x = promoted(input);
+  const Value y = x.dtype() == DType::f64 ? double_inverse_erf(x) : single_inverse_erf(x);
   return cast(where(is_equal(abs(x), 1), x * HUGE_VAL, y), input.dtype());
 }
 
@@ -74,7 +96,14 @@ Results shift(NodeReader& n, B kind) {
 }
 
 Results convert(NodeReader& n) {
-  const Value x = n.input(0);
+  const bool is_from_complex = is_complex(n.integer("SrcT", 0));
+  const Value x = is_from_complex ? complex_part(n.input(0), 0) : n.input(0);
+  if (is_complex(n.integer("DstT"))) {
+    expect(!is_from_complex && n.integer("DstT") == kComplex64Type,
+           "only real numbers can be cast to complex ones, and to complex64");
+    n.dismiss({"Truncate"});
+    return stack({cast(x, DType::f32), full(n.b, DType::f32, x.shape(), 0)}, -1);
+  }
   const DType to = n.type("DstT");
   expect(!n.flag("Truncate") || !is_float(x.dtype()) || !is_float(to) || bits_of(to) > bits_of(x.dtype()) ||
              to == x.dtype(),
@@ -173,6 +202,8 @@ constexpr Row kRows[] = {
        return is_float(quotient.dtype()) ? unary(U::trunc, quotient) : quotient;
      }},
     {"Xdivy", [](NodeReader& n) -> Results { return zero_where_zero(n.input(0), n.input(0) / n.input(1)); }},
+    {"Xlog1py",
+     [](NodeReader& n) -> Results { return zero_where_zero(n.input(0), n.input(0) * unary(U::log1p, n.input(1))); }},
     {"Xlogy", [](NodeReader& n) -> Results { return zero_where_zero(n.input(0), n.input(0) * log(n.input(1))); }},
 
     {"ApproximateEqual",

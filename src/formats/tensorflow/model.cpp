@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/elements.h"
+#include "formats/tensorflow/complex.h"
 #include "formats/tensorflow/constant.h"
 #include "formats/tensorflow/interface.h"
 #include "formats/tensorflow/table.h"
@@ -20,8 +21,7 @@ std::string_view output_names(std::string_view op) {
 
 bool makes_complex(const NodeDef& node, int output) {
   const Sizes types = node.attribute(node.attribute("Tout").has(kList) ? "Tout" : "T").message(kList).integers(kType);
-  return is_one_of(node.op, "Complex FFT IFFT RFFT") || (output < std::ssize(types) && is_complex(types[output])) ||
-         (node.op == "Identity" && is_complex(node.attribute("T").integer(kType)));
+  return gives_complex(node) || (output < std::ssize(types) && is_complex(types[output]));
 }
 
 /// Gives the end of a dilated convolution the inputs of its start, so that its row can put the three nodes together.

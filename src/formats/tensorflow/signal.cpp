@@ -1,15 +1,16 @@
 #include "ops/signal.h"
 
+#include "formats/tensorflow/complex.h"
 #include "formats/tensorflow/table.h"
 #include "ops/audio.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 
-// The audio front end and Fourier transforms. A complex tensor is kept as a real one with a last axis of 2.
+// The audio front end and Fourier transforms.
 namespace ferrule::tensorflow {
 namespace {
 
-Value part(NodeReader& n, int i) { return squeeze(narrow(n.input(0), -1, i, 1), {-1}); }
+Value part(NodeReader& n, int i) { return complex_part(n.input(0), i); }
 
 Results make_complex(NodeReader& n) {
   const Shape shape = broadcast_shapes(n.b, n.input(0).shape(), n.input(1).shape());
@@ -43,6 +44,7 @@ constexpr Row kRows[] = {
     {"Angle", [](NodeReader& n) -> Results { return binary(Binary::Kind::atan2, part(n, 1), part(n, 0)); }},
     {"Complex", make_complex},
     {"ComplexAbs", [](NodeReader& n) -> Results { return sqrt(part(n, 0) * part(n, 0) + part(n, 1) * part(n, 1)); }},
+    {"Conj", [](NodeReader& n) -> Results { return stack({part(n, 0), -part(n, 1)}, -1); }},
     {"Imag", [](NodeReader& n) -> Results { return part(n, 1); }},
     {"Real", [](NodeReader& n) -> Results { return part(n, 0); }},
 };

@@ -4,8 +4,10 @@
 #include <cctype>
 
 #include "formats/model_file.h"
+#include "formats/tensorflow/complex.h"
 #include "formats/tensorflow/control_flow.h"
 #include "formats/tensorflow/table.h"
+#include "formats/while_loop.h"
 #include "ops/elementwise.h"
 
 namespace ferrule::tensorflow {
@@ -119,7 +121,7 @@ class Translator::Frame {
       for (size_t i = 0; i < merges.size(); ++i) give(merges[i], state[i]);
       return translate(tensors, loop.region);
     };
-    const Values last = repeat(
+    const Values last = while_loop(
         initial, is_fixed, [&](const Values& state) { return step({*loop.condition}, state); },
         [&](const Values& state) { return step(next, state); });
     for (const auto& [exit, merge] : loop.exits) {
@@ -157,17 +159,14 @@ Values Translator::call(std::string_view name, const Values& arguments) {
 
 Values Translator::translate(const NodeDef& node, Values inputs) {
   if (functions_.contains(node.op)) return call(node.op, inputs);
-  NodeReader reader(b_, *this, node, std::move(inputs));
-  // A complex tensor is kept with a last axis of 2, which only some rows know of.
-  if (!is_one_of(node.op, "Identity Angle ComplexAbs Imag Real")) {
-    for (const auto* key : {"T", "Tparams", "SrcT"}) {
-      expect(!is_complex(node.attribute(key).integer(kType)), "this operator does not support complex numbers");
-    }
-  }
-  Values outputs = find_row(node.op)->translate(reader);
-  reader.dismiss_if(restates_inputs);
-  reader.expect_all_read();
-  return outputs;
+  const auto by_row = [&](Values operands) -> Values {
+    NodeReader reader(b_, *this, node, std::move(operands));
+    Values outputs = find_row(node.op)->translate(reader);
+    reader.dismiss_if(restates_inputs);
+    reader.expect_all_read();
+    return outputs;
+  };
+  return needs_parts(node) ? translate_by_parts(node.op, inputs, by_row) : by_row(std::move(inputs));
 }
 
 }  // namespace ferrule::tensorflow

@@ -23,10 +23,11 @@ class Translator {
   /// Adds a function's nodes in place.
   Values call(std::string_view name, const Values& arguments);
 
+  /// Adds one node.
+  Values translate(const NodeDef& node, Values inputs);
+
  private:
   class Frame;
-
-  Values translate(const NodeDef& node, Values inputs);
 
   Builder& b_;
   const Bytes& file_;

@@ -107,6 +107,7 @@ Value ggml_blocks(Builder& b, const File& file, const TensorInfo& info) {
 
 Value stored_constant(Builder& b, const File& file, const TensorInfo& info, int part) {
   const DType dtype = info.dtype();
+  expect(info.storage != Storage::variant, "the tensor \"{}\" is a stored list, which is not supported", info.name);
   return with_context([&] { return fmt::format("tensor \"{}\"", info.name); },
                       [&] {
                         if (info.storage <= Storage::ggml_q4_0) return ggml_blocks(b, file, info);

@@ -4,6 +4,8 @@
 #include <array>
 #include <set>
 
+#include "formats/tflite/list_writes.h"
+
 namespace ferrule::tflite {
 namespace {
 
@@ -14,7 +16,7 @@ constexpr int kLowestType = -5;
 constexpr auto kTypes = [] {
   using enum DType;
   return std::to_array<std::optional<DType>>({f32,    f32,     f32, f32,  u4, f32, f16,      i32,   u8,     i64,
-                                              string, boolean, i16, f32,  i8, f64, kNone,    u64,   string, kNone,
+                                              string, boolean, i16, f32,  i8, f64, kNone,    u64,   string, sequence,
                                               u32,    u16,     i4,  bf16, i2, u4,  f8e4m3fn, f8e5m2});
 }();
 
@@ -26,6 +28,20 @@ const T& item(const std::vector<T>& list, int64_t index, std::string_view what) 
 
 bool is_text(std::string_view bytes) {
   return std::ranges::all_of(bytes, [](char letter) { return letter >= ' ' && letter <= '~'; });
+}
+
+/// circle's ATTENTION changes its two caches where they lie. Each that is not a variable gets a further output.
+void add_cache_outputs(Subgraph& graph) {
+  std::set<int64_t> seen;
+  for (Operator& op : graph.operators) {
+    if (op.kind != "ATTENTION" || op.is_custom || op.inputs.size() < 10) continue;
+    for (const int64_t cache : std::span(op.inputs).subspan(8, 2)) {
+      if (cache < 0 || graph.tensors[cache].is_variable || !seen.insert(cache).second) continue;
+      op.outputs.push_back(std::ssize(graph.tensors));
+      graph.caches.push_back(op.outputs.back());
+      graph.tensors.emplace_back(TensorInfo(graph.tensors[cache])).name += ".next";
+    }
+  }
 }
 
 class Parser {
@@ -151,6 +167,8 @@ class Parser {
     graph.inputs = tensor_indices(table, 1, graph);
     graph.outputs = tensor_indices(table, 2, graph);
     for (const FlatTable& entry : table.tables(3)) graph.operators.push_back(node(entry, graph));
+    restore_list_writes(graph);
+    add_cache_outputs(graph);
     return graph;
   }
 

@@ -11,8 +11,17 @@
 // The content of a TFLite or circle file, with every index checked.
 namespace ferrule::tflite {
 
-/// The file's numbers for the element types that are not simply a `DType`.
-enum class Storage : int8_t { ggml_q8_1 = -5, ggml_q8_0, ggml_q4_1, ggml_q4_0, complex64 = 8, resource = 13 };
+/// The file's numbers for the element types that are not simply a `DType`, or that are asked for by name.
+enum class Storage : int8_t {
+  ggml_q8_1 = -5,
+  ggml_q8_0,
+  ggml_q4_1,
+  ggml_q4_0,
+  int32 = 2,
+  complex64 = 8,
+  resource = 13,
+  variant
+};
 
 struct TensorInfo {
   std::string name;  ///< Unique in its subgraph.
@@ -49,6 +58,7 @@ struct Subgraph {
   Sizes inputs;
   Sizes outputs;
   std::vector<Operator> operators;
+  Sizes caches;  ///< The new contents of the inputs that the format's runtime changes where they lie.
 };
 
 /// A tensor under the name that users know it by.

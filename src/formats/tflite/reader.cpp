@@ -71,6 +71,11 @@ Values Reader::inputs() const {
   return all;
 }
 
+Value Reader::complex_part(size_t i, int which) const {
+  expect(info(i).storage == Storage::complex64, "expected complex numbers");
+  return frame.get(op.inputs[i], which);
+}
+
 Value Reader::real(size_t i) const {
   if (info(i).blocks) return dequantize_blocks(frame, input(i), info(i).blocks);
   return is_quantized(i) ? dequantize(input(i), quantization(i)) : input(i);
@@ -161,14 +166,19 @@ void Reader::expect_all_read() const {
   }
 }
 
-Attributes Reader::custom_options() const {
-  Attributes options;
-  if (op.custom_options.empty()) return options;
-  const std::vector<uint8_t> aligned(op.custom_options.begin(), op.custom_options.end());
+std::vector<uint8_t> Reader::verified_custom_options() const {
+  std::vector<uint8_t> aligned(op.custom_options.begin(), op.custom_options.end());
   std::vector<uint8_t> seen;
   expect(
       aligned.size() < FLATBUFFERS_MAX_BUFFER_SIZE && flexbuffers::VerifyBuffer(aligned.data(), aligned.size(), &seen),
       "the options are damaged");
+  return aligned;
+}
+
+Attributes Reader::custom_options() const {
+  Attributes options;
+  if (op.custom_options.empty()) return options;
+  const std::vector<uint8_t> aligned = verified_custom_options();
   const flexbuffers::Map map = flexbuffers::GetRoot(aligned).AsMap();
   expect(map.Keys().size() == map.size(), "the options are damaged");
   for (size_t i = 0; i < map.size(); ++i) {

@@ -25,6 +25,8 @@ class Reader {
   Value input(size_t i) const;
   Value optional(size_t i) const { return has(i) ? input(i) : Value(); }
   Values inputs() const;
+  /// Part 0 or 1 of a complex input.
+  Value complex_part(size_t i, int which) const;
 
   /// An input as the numbers that it stands for. A float result is quantised again if the file declares it so.
   Value real(size_t i) const;
@@ -63,6 +65,8 @@ class Reader {
   void expect_all_read() const;
   /// The FlexBuffers map of a custom operator.
   Attributes custom_options() const;
+  /// An aligned copy of any FlexBuffers options, which are safe to read.
+  std::vector<uint8_t> verified_custom_options() const;
 
  private:
   FlatTable options_;

@@ -1,5 +1,8 @@
+#include <algorithm>
+
 #include "formats/tflite/survey.h"
 #include "formats/tflite/table.h"
+#include "formats/while_loop.h"
 #include "ops/control_flow.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
@@ -93,32 +96,36 @@ Values while_row(Reader& n) {
   expect(graph.inputs.size() == count && graph.outputs.size() == count && n.op.outputs.size() == count &&
              test_graph.inputs.size() == count && test_graph.outputs.size() == 1,
          "the subgraphs do not suit a loop of {} values", count);
-  // The values, and whether to go on. The test's own changes to variables count too.
-  const auto tested = [&](Values values) {
-    const Values results = caller.call(test, values);
-    std::copy(results.begin() + 1, results.end(), values.begin() + static_cast<ptrdiff_t>(count));
-    return std::pair(values, results[0]);
-  };
-  const auto start = tested(caller.with_variables(n.inputs()));
-  std::vector<size_t> changing = carried_places(n, test_graph, graph);
+  const std::vector<size_t> changing = carried_places(n, test_graph, graph);
   Sizes wanted;
   for (const size_t i : changing) wanted.push_back(graph.outputs[i]);
-  for (size_t i = count; i < start.first.size(); ++i) changing.push_back(i);
-  const auto picked = [&](const Values& all) {
-    Values carried;
-    for (const size_t i : changing) carried.push_back(all[i]);
-    return carried;
+  // A test that changes variables runs as the end of a trip, and leaves its answer after the other values.
+  const bool test_writes = std::ranges::any_of(
+      test_graph.operators, [&](const Operator& op) { return has_effects(n.frame.file, test_graph, op); });
+  const auto tested = [&](Values values) {
+    if (!test_writes) return values;
+    const Values results = caller.call(test, values);
+    values.resize(count);
+    values.insert(values.end(), results.begin() + 1, results.end());
+    values.push_back(results[0]);
+    return values;
   };
-  const auto merged = [&](const Values& carried) {
-    Values all = start.first;
-    for (size_t i = 0; i < changing.size(); ++i) all[changing[i]] = carried[i];
-    return all;
+  const auto goes_on = [&](const Values& state) {
+    return Values{reshape(test_writes ? state.back() : caller.call(test, state)[0], {})};
   };
-  const auto trip = [&](Value, const Values& carried) {
-    const auto [next, goes_on] = tested(merged(caller.call(body, merged(carried), wanted)));
-    return Trip{.carried = picked(next), .condition = goes_on};
+  const auto trip = [&](Values state) {
+    if (test_writes) state.pop_back();
+    const Values results = caller.call(body, state, wanted);
+    for (size_t i = 0; i < results.size(); ++i)
+      state[i < changing.size() ? changing[i] : count + i - changing.size()] = results[i];
+    return tested(state);
   };
-  Values results = merged(loop(n.b, {}, start.second, picked(start.first), trip));
+  const Values initial = tested(caller.with_variables(n.inputs()));
+  std::vector<bool> is_fixed(count, true);
+  for (const size_t i : changing) is_fixed[i] = false;
+  is_fixed.resize(initial.size(), false);
+  Values results = while_loop(initial, is_fixed, goes_on, trip);
+  if (test_writes) results.pop_back();
   caller.take_variables(results, n.frame.variables);
   return results;
 }
@@ -133,6 +140,8 @@ Values composite(Reader& n) {
   n.dismiss({0, 2, 3, 4});  // What an accelerator would know the decomposition by.
   return Frame(n.b, n.frame.file, n.integer(1), n.frame.variables).call(n.inputs());
 }
+
+Values call_row(Reader& n) { return Frame(n.b, n.frame.file, n.integer(0), n.frame.variables).call(n.inputs()); }
 
 Value handle(Reader& n, std::string name) {
   n.dismiss({0, 1, 2});  // The name, and a table's types.
@@ -178,6 +187,7 @@ Value hashtable_find(Reader& n) {
 
 constexpr Row kRows[] = {
     {"ASSIGN_VARIABLE", 0, assign_variable},
+    {"CALL", 16, call_row},
     {"CALL_ONCE", 103, call_once},
     {"HASHTABLE", 107, [](Reader& n) { return handle(n, fmt::format("table {}", n.integer(0))); }},
     {"HASHTABLE_FIND", 0, hashtable_find},

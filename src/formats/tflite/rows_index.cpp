@@ -1,4 +1,5 @@
 #include "core/elements.h"
+#include "formats/dense_list.h"
 #include "formats/tflite/table.h"
 #include "ops/gather.h"
 #include "ops/nonzero.h"
@@ -88,6 +89,9 @@ Value dynamic_update_slice(Reader& n) {
   return where(pad(full(n.b, DType::boolean, update.shape(), 1), before, after), pad(update, before, after), x);
 }
 
+/// What `restore_list_writes` makes. Takes a tensor, an index, and a row that still has its first axis.
+Value set_item(Reader& n) { return with_row(n.input(0), reshape(n.input(1), {}), squeeze(n.input(2), {0})); }
+
 Value segment_sum(Reader& n) { return reduce_segments(R::sum, n.input(0), n.input(1), rows_reached(n.input(1))); }
 
 Value unsorted_segments(Reader& n, R kind, double empty) {
@@ -117,6 +121,7 @@ constexpr Row kRows[] = {
     {"SELECT", 0, select_row},
     {"SELECT_V2", 0, [](Reader& n) { return select_v2(n, n.input(0)); }},
     {"SPARSE_TO_DENSE", 50, sparse_to_dense},
+    {"TensorListSetItem", 0, set_item},
     {"TOPK_V2", 0, topk_v2},
     {"UNIQUE", 80, unique_row},
     {"UNSORTED_SEGMENT_MAX", 0, [](Reader& n) { return unsorted_segments(n, R::max, lowest_of(n.input(0).dtype())); }},

@@ -226,22 +226,6 @@ Value local_response_normalization(Reader& n) {
   return local_response_norm(n.real(0), -1, 2 * n.integer(0) + 1, n.number(1), n.number(2), n.number(3));
 }
 
-/// With three axes, the channels come before the positions.
-Value instance_normalization(Reader& n) {
-  const Value x = n.real(0);
-  const auto by_channel = [&](size_t i) {
-    return broadcast_to(flatten(n.real(i), 0, n.real(i).rank()), {x.dim(x.rank() == 3 ? 1 : -1)});
-  };
-  return activated(instance_norm(x, x.rank() == 3 ? 1 : -1, by_channel(1), by_channel(2), n.number(0)), n.code(1));
-}
-
-/// Takes the input and the tables of sines and cosines. In GPT-NeoX's layout, element i pairs with element i + half.
-Value rope(Reader& n) {
-  expect(n.integer(0) == 0, "only GPT-NeoX's layout is supported");
-  const Values halves = split_evenly(n.real(0), -1, 2);
-  return n.real(0) * n.real(2) + concat({-halves[1], halves[0]}, -1) * n.real(1);
-}
-
 Value dilate_row(Reader& n) {
   Value x = n.input(0);
   const Sizes strides = n.known(1);
@@ -264,16 +248,12 @@ constexpr Row kRows[] = {
     {"DEPTHWISE_CONV_2D", 2, depthwise_conv_2d},
     {"DILATE", 0, dilate_row},
     {"FULLY_CONNECTED", 8, fully_connected},
-    {"INSTANCE_NORM", 254, instance_normalization},
     {"L2_NORMALIZATION", 12, l2_normalization},
     {"L2_POOL_2D", 5, l2_pool_2d},
     {"LOCAL_RESPONSE_NORMALIZATION", 13, local_response_normalization},
     {"MAX_POOL_2D", 5, [](Reader& n) { return pool_2d(n, Pool::Kind::max); }},
     {"RESIZE_BILINEAR", 15, resize_bilinear},
     {"RESIZE_NEAREST_NEIGHBOR", 74, resize_nearest_neighbor},
-    {"RMS_NORM", 250,
-     [](Reader& n) { return layer_norm(n.real(0), -1, n.real(1), n.optional_real(2), {n.number(0), false}); }},
-    {"ROPE", 249, rope},
     {"TRANSPOSE_CONV", 49, transpose_conv},
 };
 

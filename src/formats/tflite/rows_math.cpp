@@ -139,9 +139,11 @@ Values rfft_2d(Reader& n) {
   return unstack(lengths[0] == 1 ? narrow(rows, rank - 2, 0, 1) : dft(rows, rank - 2, lengths[0], false, false), -1, 2);
 }
 
-Value part_of(Reader& n, int part) {
-  expect(n.info(0).storage == Storage::complex64, "expected complex numbers");
-  return n.frame.get(n.op.inputs[0], part);
+Value multiply(Reader& n) {
+  if (n.info(0).storage != Storage::complex64) return arithmetic(n, B::mul);
+  const Value first = n.complex_part(0, 0) * n.complex_part(1, n.part);
+  const Value second = n.complex_part(0, 1) * n.complex_part(1, 1 - n.part);
+  return n.part == 0 ? first - second : first + second;
 }
 
 constexpr Row kRows[] = {
@@ -154,7 +156,8 @@ constexpr Row kRows[] = {
     {"BUCKETIZE", 115, [](Reader& n) { return bucketize(n.input(0), n.options(0).list<float, double>(0)); }},
     {"CAST", 37, cast_row, kComplexToo},
     {"CEIL", 0, unary_row<U::ceil>},
-    {"COMPLEX_ABS", 0, [](Reader& n) { return sqrt(square(part_of(n, 0)) + square(part_of(n, 1))); }, kComplexToo},
+    {"COMPLEX_ABS", 0, [](Reader& n) { return sqrt(square(n.complex_part(0, 0)) + square(n.complex_part(0, 1))); },
+     kComplexToo},
     {"COS", 0, unary_row<U::cos>},
     {"CUMSUM", 102, [](Reader& n) { return cumulate(R::sum, n.real(0), n.axis(1), {n.flag(0), n.flag(1)}); }},
     {"DEQUANTIZE", 0, dequantize_row},
@@ -170,7 +173,7 @@ constexpr Row kRows[] = {
     {"GREATER", 0, binary_row<B::less, 1>},
     {"GREATER_EQUAL", 0, binary_row<B::less_equal, 1>},
     {"HARD_SWISH", 0, [](Reader& n) { return activate(n.real(0), {A::hard_swish, 1.0 / 6, 0.5}); }},
-    {"IMAG", 0, [](Reader& n) { return part_of(n, 1); }, kComplexToo},
+    {"IMAG", 0, [](Reader& n) { return n.complex_part(0, 1); }, kComplexToo},
     {"LEAKY_RELU", 75, [](Reader& n) { return activate(n.real(0), {A::leaky_relu, n.number(0)}); }},
     {"LESS", 0, binary_row<B::less>},
     {"LESS_EQUAL", 0, binary_row<B::less_equal>},
@@ -183,7 +186,7 @@ constexpr Row kRows[] = {
     {"MAXIMUM", 0, [](Reader& n) { return extremum(n, B::max); }},
     {"MEAN", 27, [](Reader& n) { return sum_or_mean(n, R::mean); }},
     {"MINIMUM", 0, [](Reader& n) { return extremum(n, B::min); }},
-    {"MUL", 21, [](Reader& n) { return arithmetic(n, B::mul); }},
+    {"MUL", 21, multiply, kComplexToo},
     {"MULTINOMIAL", 114, [](Reader& n) { return multinomial(n.input(0), n.size(1), seed_of(n)); }},
     {"NEG", 0, unary_row<U::neg>},
     {"NOT_EQUAL", 0, [](Reader& n) { return ~binary_of(n, B::equal); }},
@@ -193,7 +196,7 @@ constexpr Row kRows[] = {
     {"RANDOM_STANDARD_NORMAL", 114,
      [](Reader& n) { return random_normal(n.b, {DType::f32, n.sizes(0)}, 0, 1, seed_of(n)); }},
     {"RANDOM_UNIFORM", 114, [](Reader& n) { return random_uniform(n.b, {DType::f32, n.sizes(0)}, 0, 1, seed_of(n)); }},
-    {"REAL", 0, [](Reader& n) { return part_of(n, 0); }, kComplexToo},
+    {"REAL", 0, [](Reader& n) { return n.complex_part(0, 0); }, kComplexToo},
     {"REDUCE_ALL", 27, reduce_row<R::min>},
     {"REDUCE_ANY", 27, reduce_row<R::max>},
     {"REDUCE_MAX", 27, reduce_row<R::max>},

@@ -123,43 +123,85 @@ Value float_lstm(Reader& n, const Direction& at, bool may_normalize) {
   });
 }
 
-/// TFLite Micro's arithmetic: what goes into a gate is int16 of the scale 2^-12, and what comes out of the scale 2^-15.
+/// The quantisation of what goes into a gate before its normalisation, or of the hidden state before its projection.
+Quantization intermediate(const Reader& n, size_t i) {
+  const int64_t tensor = i < n.op.intermediates.size() ? n.op.intermediates[i] : -1;
+  const std::optional<Quantization> found = tensor >= 0 ? n.frame.graph.tensors[tensor].quantization : std::nullopt;
+  if (!found || !found->is_per_tensor()) fail("intermediate tensor {} has no scale", i);
+  return *found;
+}
+
+/// LiteRT's layer normalisation of int16, to the scale 2^-12. It counts in 1024ths of a deviation, rounds the mean and
+/// the variance down, and gives a constant row a variance of its own.
+Value integer_layer_norm(Value x, Value weights, Value bias, double weights_scale) {
+  const auto truncated = [](Value y) { return unary(Unary::Kind::trunc, y); };
+  const auto count = static_cast<double>(x.dim(1).value());
+  x = cast(x, DType::f32);
+  const Value center = truncated(sum(x, {1}) * 1024 / count);
+  const Value variance = truncated((sum(x * x, {1}) * std::floor(0x1p20 / count) - center * center) / 0x1p20);
+  const Value deviation = sqrt(where(is_less(variance, 1), std::max(std::floor(1e4 * weights_scale), 1.0), variance));
+  const Value y = round((x * 1024 - center) / deviation) * cast(weights, DType::f32) + cast(bias, DType::f32);
+  return cast(clamp(round(round(y / 1024) * (weights_scale * 0x1p12)), INT16_MIN, INT16_MAX), DType::i16);
+}
+
+Value saturating_add(Value x, Value y, double bound = 0) {
+  const Value total = clamp(cast(x, DType::i32) + cast(y, DType::i32), INT16_MIN, INT16_MAX);
+  return cast(clipped(total, bound), DType::i16);
+}
+
+/// What goes into a gate is int16 of the scale 2^-12, and what comes out of the scale 2^-15. The plain form has TFLite
+/// Micro's arithmetic, and the parts that only LiteRT runs have LiteRT's.
 Value integer_lstm(Reader& n, const Direction& at) {
-  expect(n.has(at.weights) && !n.has(at.weights + kPeepholes + 1) && !n.has(at.weights + kProjection) &&
-             !n.has(at.weights + kNorms + kForget) && n.code(0) == kTanh,
-         "an integer LSTM must have four gates and tanh, and no peepholes, projection or normalisation");
-  n.dismiss({2});  // The projection's clip.
-  const QuantizedResult into_gate = {DType::i16, {{0x1p-12}}, Rounding::fixed_point};
+  expect(n.code(0) == kTanh, "an integer LSTM must use tanh");
+  expect(n.op.intermediates.size() != 12, "an integer LSTM with 8-bit gates is not supported");
+  const auto place = [&](int offset) { return at.weights + offset; };
+  const auto times_weights = [&](Value x, const Quantization& of_x, int weights, int bias, const QuantizedResult& y) {
+    Values operands = {x, transpose_matrices(n.input(place(weights)))};
+    if (bias != 0 && n.has(place(bias))) operands.push_back(n.input(place(bias)));
+    return n.b.add(QuantizedMatMul{of_x, n.quantization(place(weights), {1, 0}), y}, operands);
+  };
+  const int first = n.has(at.weights) ? kInput : kForget;
+  const bool normalizes = n.has(place(kNorms + kForget));
+  const bool projects = n.has(place(kProjection));
+  const auto into = [&](int gate) -> QuantizedResult {
+    return {DType::i16, {{normalizes ? intermediate(n, gate).scales[0] : 0x1p-12F}}, Rounding::fixed_point};
+  };
   const Quantization of_gate = {{0x1p-15}};
-  const QuantizedResult hidden = {n.input(at.state).dtype(), n.quantization(at.state), Rounding::fixed_point};
+  const QuantizedResult output = {n.input(at.state).dtype(), n.quantization(at.state), Rounding::fixed_point};
+  const QuantizedResult hidden = {output.dtype, projects ? intermediate(n, 4) : output.quantization, output.rounding};
   const QuantizedResult cell = {DType::i16, n.quantization(at.state + 1), Rounding::fixed_point};
   const double cell_scale = cell.quantization.scales[0];
   const double cell_clip = std::floor(n.number(1) / cell_scale);
+  const double projection_clip = std::min(std::floor(n.number(2) / output.quantization.scales[0]), 127.0);
   Values inputs;
-  Values recurrent;
-  for (const int gate : {kInput, kForget, kCell, kOutput}) {
-    inputs.push_back(
-        n.b.add(QuantizedMatMul{n.quantization(0), n.quantization(at.weights + gate, {1, 0}), into_gate},
-                {at.x, transpose_matrices(n.input(at.weights + gate)), n.input(at.weights + kBiases + gate)}));
-    recurrent.push_back(transpose_matrices(n.input(at.weights + kRecurrent + gate)));
-  }
-  const auto saturating_add = [](Value x, Value y, double bound) {
-    const Value sum = clamp(cast(x, DType::i32) + cast(y, DType::i32), INT16_MIN, INT16_MAX);
-    return cast(clipped(sum, bound), DType::i16);
-  };
+  for (int gate = first; gate <= kOutput; ++gate)
+    inputs.push_back(times_weights(at.x, n.quantization(0), gate, normalizes ? 0 : kBiases + gate, into(gate)));
+
   return over_time(n, inputs, at.state, 2, [&](const Values& x, const Values& state) {
-    const auto gate = [&](int which) {
-      const QuantizedMatMul op = {hidden.quantization, n.quantization(at.weights + kRecurrent + which, {1, 0}),
-                                  into_gate};
-      const Value sum = saturating_add(x[which], n.b.add(op, {state[0], recurrent[which]}), 0);
-      return which == kCell ? tanh_int16(sum, 0x1p-12) : logistic_int16(sum, 0x1p-12);
+    const auto times = [&](Value y, const Quantization& of_y, Value z, const Quantization& of_z,
+                           const QuantizedResult& result) {
+      return n.b.add(QuantizedBinary{Binary::Kind::mul, of_y, of_z, result}, {y, z});
     };
-    const auto gated = [&](int which, Value y, const Quantization& of_y, const QuantizedResult& result) {
-      return n.b.add(QuantizedBinary{Binary::Kind::mul, of_gate, of_y, result}, {gate(which), y});
+    const auto gate = [&](int which, Value seen) {
+      Value total = saturating_add(x[which - first],
+                                   times_weights(state[0], output.quantization, kRecurrent + which, 0, into(which)));
+      if (const size_t peephole = place(kPeepholes + std::min<int>(which, kCell)); seen && n.has(peephole)) {
+        total = saturating_add(
+            total, times(seen, cell.quantization, n.input(peephole), n.quantization(peephole), into(which)));
+      }
+      if (const size_t norm = place(kNorms + which); normalizes)
+        total =
+            integer_layer_norm(total, n.input(norm), n.input(place(kBiases + which)), n.quantization(norm).scales[0]);
+      return which == kCell ? tanh_int16(total, 0x1p-12) : logistic_int16(total, 0x1p-12);
     };
-    const Value kept = gated(kForget, state[1], cell.quantization, cell);
-    const Value next = saturating_add(kept, gated(kInput, gate(kCell), of_gate, cell), cell_clip);
-    return Values{gated(kOutput, tanh_int16(next, cell_scale), of_gate, hidden), next};
+    const Value forget = gate(kForget, state[1]);
+    const Value input = first == kInput ? gate(kInput, state[1]) : INT16_MAX - forget;
+    const Value next = saturating_add(times(forget, of_gate, state[1], cell.quantization, cell),
+                                      times(input, of_gate, gate(kCell, {}), of_gate, cell), cell_clip);
+    const Value y = times(gate(kOutput, next), of_gate, tanh_int16(next, cell_scale), of_gate, hidden);
+    if (!projects) return Values{y, next};
+    return Values{clipped(times_weights(y, hidden.quantization, kProjection, kProjection + 1, output), projection_clip),
+                  next};
   });
 }
 

@@ -18,7 +18,7 @@ Sizes callees(const Operator& op) {
   const FlatTable options = op.options_tag == row->options_tag ? op.options : FlatTable();
   const auto at = [&](int slot) { return options.scalar<int32_t>(slot); };
   if (op.kind == "IF" || op.kind == "WHILE") return {at(0), at(1)};
-  if (op.kind == "CALL_ONCE") return {at(0)};
+  if (op.kind == "CALL" || op.kind == "CALL_ONCE") return {at(0)};
   if (op.kind == "STABLEHLO_COMPOSITE") return {at(1)};
   return {};
 }
@@ -59,7 +59,7 @@ void Survey::add(const Operator& op) {
 int64_t Survey::visit(const Operator& op, int depth) {
   expect(depth <= kDeepestCall, "subgraphs call themselves, or are nested more than {} deep", kDeepestCall);
   ++operators[op.kind];
-  if (find_row(op) == nullptr) unsupported.insert(op.kind);
+  if (find_row(op) == nullptr) unsupported.insert(refusal_of(op));
   int64_t size = 1;
   for (const int64_t index : callees(op)) {
     if (op.kind == "CALL_ONCE") initializers.insert(index);
@@ -68,7 +68,7 @@ int64_t Survey::visit(const Operator& op, int depth) {
       for (const Operator& inner : file_.subgraph(index).operators) inner_size += visit(inner, depth + 1);
       subgraphs[index] = inner_size;
     }
-    size += 2 * subgraphs[index];  // A loop's subgraphs are translated more than once.
+    size += (op.kind == "WHILE" ? 4 : 2) * subgraphs[index];  // A body is translated more than once.
   }
   return std::min(size, kMostUnfolded + 1);
 }

@@ -8,7 +8,7 @@ namespace {
 const std::map<std::string_view, const Row*>& table() {
   static const auto rows = [] {
     std::map<std::string_view, const Row*> all;
-    for (const Rows family : {control_rows(), detection_rows(), index_rows(), layer_rows(), math_rows(),
+    for (const Rows family : {circle_rows(), control_rows(), detection_rows(), index_rows(), layer_rows(), math_rows(),
                               movement_rows(), recurrent_rows()}) {
       for (const Row& row : family) all[row.kind] = &row;
     }
@@ -26,7 +26,13 @@ bool names_builtin(std::string_view kind) {
 
 const Row* find_row(const Operator& op) {
   const auto found = table().find(op.kind);
-  return found == table().end() || op.is_custom == names_builtin(op.kind) ? nullptr : found->second;
+  if (found == table().end()) return find_flex_row(op.kind);
+  return op.is_custom == names_builtin(op.kind) ? nullptr : found->second;
+}
+
+std::string refusal_of(const Operator& op) {
+  if (op.kind.starts_with("BCQ_")) return op.kind + " (the layout of its bits is not published; export without BCQ)";
+  return op.kind == "RUN_MODEL" ? op.kind + " (it runs another file; open that one)" : op.kind;
 }
 
 std::vector<std::string> operator_names() {

@@ -78,6 +78,7 @@ class Model final : public ModelFile {
              keys.empty() ? "none" : join(keys));
       ports_ = *found;
     }
+    for (const Port& cache : ports_of(graph().caches)) ports_.outputs.push_back(cache);
     if (!selection.inputs.empty()) ports_.inputs = named(selection.inputs, ports_.inputs);
     if (!selection.outputs.empty()) ports_.outputs = named(selection.outputs, ports_.outputs);
   }
@@ -115,7 +116,9 @@ class Model final : public ModelFile {
   /// Only newer files tell a scalar from a tensor of unknown rank.
   std::optional<Shape> shape_of(const Port& port) const {
     const TensorInfo& info = graph().tensors[port.tensor];
-    expect(info.storage != Storage::complex64, "\"{}\" is complex, which only inner tensors may be", port.name);
+    expect(info.storage != Storage::complex64 && info.storage != Storage::variant,
+           "\"{}\" is {}, which only inner tensors may be", port.name,
+           info.storage == Storage::variant ? "a list" : "complex");
     if (info.shape.empty() && !info.has_rank && std::ranges::any_of(graph().tensors, &TensorInfo::has_rank)) return {};
     Shape shape;
     for (const int64_t size : info.signature) {

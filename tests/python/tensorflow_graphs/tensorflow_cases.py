@@ -418,3 +418,23 @@ case("stft", lambda x: tf.abs(tf.signal.stft(x, 40, 16)), floats(2, 100))
 case("RFFT-IRFFT", lambda x: raw.IRFFT(input=tf.signal.rfft(x, [10]), fft_length=[7]), X)
 case("FFT", lambda x, y: tf.math.angle(tf.signal.fft(tf.complex(x, y))), X, ROW)
 case("IFFT", lambda x: [part(tf.signal.ifft(tf.complex(x, -x))) for part in [tf.math.real, tf.math.imag]], X)
+case("RFFT-dct", lambda x: tf.signal.dct(tf.ensure_shape(x, [None, None, 4]), norm="ortho"), X)
+
+
+def complex_arithmetic(x, y):
+    z = tf.complex(x, y * x)
+    moved = tf.concat([tf.transpose(z, [1, 0, 2])[1:], tf.exp(tf.transpose(z, [1, 0, 2]))], 0)
+    result = tf.math.conj(moved) * tf.constant([1j, 2, 3 - 1j, -1], tf.complex64) / (tf.cast(y, tf.complex64) + 2j)
+    return [tf.math.imag(result), tf.cast(tf.reduce_sum(result, -1), tf.float32), tf.shape(result)]
+
+
+case("Conj", complex_arithmetic, X, ROW)
+op("Xlog1py", np.array([0, 2], np.float32), np.array([-1, 3], np.float32))
+for name in ["LowerBound", "UpperBound"]:
+    op(name, ints([[1, 3, 3, 7], [0, 2, 4, 6]]), ints([[3, 0, 9], [4, 5, 6]]))
+op("Bincount", ints([[1, 3, 3], [9, 0, 1]]), size=5, weights=floats(2, 3))
+for binary in [False, True]:
+    op("DenseBincount", ints([[1, 3, 3], [9, 0, 1]]), size=5, weights=floats(0), binary_output=binary)
+for method in ["bilinear", "bicubic", "lanczos3", "lanczos5", "gaussian"]:
+    case(f"ScaleAndTranslate-{method}", lambda x, m=method: tf.image.resize(x, [3, 13], m, antialias=True), PICTURE)
+op("ScaleAndTranslate", PICTURE, size=[9, 5], scale=[1.5, 0.4], translation=[2.0, -0.7], antialias=False)

@@ -106,6 +106,14 @@ def writes_in_a_branch(x):
     return tf.while_loop(lambda i, *_: i < tf.shape(x)[0], step, (0, 0, rows))[2].stack()
 
 
+def decodes(x):
+    def step(i, state, tokens):
+        return i + 1, tf.tanh(state @ WEIGHTS), tokens.write(i, tf.argmax(state, 1))
+
+    tokens = tf.TensorArray(tf.int64, 0, dynamic_size=True, element_shape=[1])
+    return tf.while_loop(lambda i, *_: i < tf.shape(x)[0] - 1, step, (0, tf.reshape(x[0], [1, 4]), tokens))[2].stack()
+
+
 def scattered_and_split(x):
     count = tf.shape(x)[0]
     scattered = tf.TensorArray(tf.float32, count).scatter(tf.range(count)[::-1], x)
@@ -146,6 +154,7 @@ FUNCTIONS = [
     reads_what_it_wrote,
     ragged,
     writes_in_a_branch,
+    decodes,
     scattered_and_split,
     lists,
     asserts,

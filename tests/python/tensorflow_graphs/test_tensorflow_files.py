@@ -163,7 +163,14 @@ def test_broken_graph(complaint):
         model.run({spec.name: X for spec in model.inputs})
 
 
-@pytest.mark.parametrize("function", [lambda x: tf.signal.rfft(x), lambda x: tf.abs(tf.signal.rfft(x)[..., :1])])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tf.signal.rfft(x),
+        lambda x: tf.signal.rfft(x)[..., :1] * 2,
+        lambda x: tf.abs(tf.tanh(tf.signal.rfft(x))),
+    ],
+)
 def test_complex_numbers_never_leak_as_pairs(function):
     with pytest.raises(ferrule.Error, match="complex"):
         ferrule.load(build(function, [X])[0].SerializeToString())

@@ -107,10 +107,24 @@ def transformer():
     return keras.Model(x, keras.layers.Dense(5, "gelu")(y))
 
 
+def upsampling():
+    k = tf.keras.layers
+    steps = [k.Conv2D(4, 3, 2, "same"), k.UpSampling2D((2, 3)), k.Conv2DTranspose(4, 4, 2, "same"), k.Conv2D(2, 1)]
+    return tf.keras.Sequential([tf.keras.Input((None, None, 3)), *steps])
+
+
 KERAS = {
     "MobileNetV2": stock("MobileNetV2", alpha=0.35),
     "MobileNetV3Small": stock("MobileNetV3Small"),
     "recurrent": layers(lambda k: [k.Bidirectional(k.LSTM(4, return_sequences=True)), k.GRU(5)]),
+    "cells": layers(
+        lambda k: [
+            k.GRU(4, reset_after=False, return_sequences=True, bias_initializer="uniform"),
+            k.GRU(3, return_sequences=True, bias_initializer="uniform"),
+            k.LSTM(5, "relu", "hard_sigmoid", go_backwards=True),
+        ]
+    ),
+    "upsampling": (upsampling, [(1, 8, 6, 3), (2, 5, 7, 3)]),
     "masked": layers(lambda k: [k.Masking(), k.SimpleRNN(4, return_sequences=True, go_backwards=True)]),
     "temporal": layers(
         lambda k: [

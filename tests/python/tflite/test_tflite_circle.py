@@ -3,7 +3,24 @@
 import numpy as np
 import pytest
 from onnx.reference.ops.op_dequantize_packed import DequantizePacked
-from tflite_files import Graph, Op, assert_agree, check, const, floats, integers, run_ferrule, run_onert, weights, write
+from tflite_files import (
+    Graph,
+    Op,
+    assert_agree,
+    check,
+    const,
+    floats,
+    integers,
+    result,
+    run_ferrule,
+    run_litert,
+    run_onert,
+    variable,
+    weights,
+    write,
+)
+
+import ferrule
 
 pytestmark = pytest.mark.judges
 
@@ -67,3 +84,42 @@ def test_ggml_weights(code, layout, width):
     [expected] = DequantizePacked._run(None, blocks.ravel(), f"gguf:{layout}", [3, 64], 1)
     rows = const(expected, stored=blocks.tobytes(), fields={"type": code})
     assert_agree(run(Op("GATHER", [rows, np.array([2, 0], np.int32)], None, "Gather")), [[expected[[2, 0]]]])
+
+
+@pytest.mark.parametrize("caches", ["inputs", "variables"])
+def test_attention(caches):
+    """Token by token, it gives what the Llama layer that it stands for gives for the whole text."""
+    import torch
+
+    tokens, heads, depth, length = 35, 2, 4, 64
+    text, angles = floats(1, tokens, heads * depth), np.tile(floats(tokens, depth // 2), 2)
+    matrices = [weights(heads * depth, heads * depth) for _ in range(4)]
+    queries, keys, values = ((text @ w.array.T).reshape(1, tokens, heads, depth).swapaxes(1, 2) for w in matrices[:3])
+    turned = [
+        x * np.cos(angles) + np.concatenate([-x[..., 2:], x[..., :2]], -1) * np.sin(angles) for x in (queries, keys)
+    ]
+    mixed = torch.nn.functional.scaled_dot_product_attention(*map(torch.tensor, [*turned, values]), is_causal=True)
+    expected = mixed.numpy().swapaxes(1, 2).reshape(text.shape) @ matrices[3].array.T
+
+    def step(i):
+        mask = np.where(np.arange(length) <= i, 0, -np.inf).astype(np.float32)
+        return [text[:, i : i + 1], np.cos(angles[None, i : i + 1]), np.sin(angles[None, i : i + 1]), mask]
+
+    shape = (1, length, heads, depth)
+    kept = [np.zeros(shape, np.float32)] * 2 if caches == "inputs" else []
+    operands = [step(0)[0], *matrices, *step(0)[1:], *(kept or [variable(shape), variable(shape)]), np.array([0])]
+    model = ferrule.load(write(Graph([Op("ATTENTION", operands, None, "Attention")]), identifier=b"CIR0"))
+    assert [port.name for port in model.outputs[1:]] == [f"{port.name}.next" for port in model.inputs[4:-1]]
+    state = model.new_state()
+    for i in range(tokens):
+        feeds = dict(zip([port.name for port in model.inputs], [*step(i), *kept, np.array([i])], strict=True))
+        output, *kept = model.run(feeds, state=state).values()
+        assert_agree([[output]], [[expected[:, i : i + 1]]])
+
+
+def test_call():
+    """It gives what LiteRT gives for the subgraph alone."""
+    inner = Graph([Op("SUB", [floats(3), floats(3)], [result(shape=[3])], "Sub")])
+    calls = [[x.array for x in inner.inputs]]
+    content = write(Graph([Op("CALL", calls[0], None, "Call", subgraph=1)]), inner, identifier=b"CIR0")
+    assert_agree(run_ferrule(content, calls), run_litert(write(inner), calls))

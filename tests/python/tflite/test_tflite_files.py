@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 from tflite_files import Graph, Op, Tensor, const, floats, result, run_ferrule, table, variable, weights, write
 
 import ferrule
@@ -81,10 +82,25 @@ def test_streams_have_their_own_state():
 
 
 def test_all_unsupported_operators_are_named():
-    first = Op("FlexErf", [floats(2)])
+    first = Op("FlexSvd", [floats(2)])
     second = Op("SKIP_GRAM", first.outputs)
-    with pytest.raises(ferrule.Error, match=r"FlexErf.*SKIP_GRAM"):
+    with pytest.raises(ferrule.Error, match=r"FlexSvd.*SKIP_GRAM"):
         ferrule.load(write(Graph([first, second])))
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason"),
+    [("BCQ_FULLY_CONNECTED", "not published"), ("BCQ_GATHER", "not published"), ("RUN_MODEL", "another file")],
+)
+def test_circle_operators_with_no_meaning_in_the_file(kind, reason):
+    with pytest.raises(ferrule.Error, match=f"{kind} .*{reason}"):
+        ferrule.load(write(Graph([Op(kind, [floats(2)])]), identifier=b"CIR0"))
+
+
+@pytest.mark.parametrize("options", [b"\xff\xff\xff", flexbuffers.Dumps(["Erf"]), flexbuffers.Dumps({"a": 1})])
+def test_damaged_flex_options(options):
+    with pytest.raises(ferrule.Error, match="options are damaged"):
+        ferrule.load(write(Graph([Op("FlexErf", [floats(2)], None, options)])))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +111,7 @@ def test_all_unsupported_operators_are_named():
         (Op("ADD", [floats(2), const([1, 2], F32, stored=b"1234")]), "takes 8 bytes, but 4 are stored"),
         (Op("ADD", [floats(2), floats(2)], None, "Add", fusedActivationFunction=5), "activation 5 is not supported"),
         (Op("ABS", [floats(2)], [np.int32]), "the file declares int32"),
-        (Op("ABS", [Tensor(floats(2), fields={"type": 14})]), "element type 14"),
+        (Op("ABS", [Tensor(floats(2), fields={"type": 14})]), "is a list"),
         (Op("DEQUANTIZE", [np.zeros(2, I8)], [F32]), "has no scale"),
         (Op("DEQUANTIZE", [Tensor(np.zeros(2, I8), scale=[1, 2, 3])], [F32]), "does not match the channels"),
         (Op("DEQUANTIZE", [Tensor(np.zeros(2, I8), scale=1, zero=300)], [F32]), "does not fit int8"),

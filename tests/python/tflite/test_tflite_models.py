@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from PIL import Image
-from tflite_files import RANDOM, assert_agree, run_ferrule, run_litert, run_micro, run_onert
+from tflite_files import RANDOM, assert_agree, run_ferrule, run_litert, run_micro, run_onert, schema, table, write
 
 import ferrule
 
@@ -151,6 +151,20 @@ def test_circle_loops(models, name):
     assert run_ferrule(models / "circle" / name, calls) == [[11], [5]]
 
 
+@pytest.mark.judges
 def test_the_circle_editors_sample_is_damaged(models):
+    """Its first filter was edited from 16 channels to 1, and nothing around it. LiteRT runs the unedited file."""
+
+    def litert(name):
+        model = schema("Model").GetRootAs((models / "circle" / name).read_bytes())
+        copy = table("Model").InitFromObj(model)
+        for buffer in copy.buffers:
+            buffer.data = buffer.data if np.size(buffer.data) else None
+        content = write(edit=lambda empty: vars(empty).update(vars(copy), version=3))
+        return run_litert(content, [[np.ones((1, 3, 224, 224), np.float32)]])
+
+    assert litert("test_onnx/test_onnx.circle")[0][0].shape == (1, 3, 110, 110)
+    with pytest.raises(RuntimeError, match="CONV_2D"):
+        litert("editor_test/test.circle")
     with pytest.raises(ferrule.Error, match=r"float32\[1,3,3,3\] takes 108 bytes, but 1728 are stored"):
         ferrule.load(models / "circle/editor_test/test.circle")

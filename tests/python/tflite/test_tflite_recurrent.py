@@ -98,3 +98,33 @@ def test_integer_lstm(dtype, unit, zero):
     options = {"fusedActivationFunction": TANH, "cellClip": 1.5}
     op = Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs + [None] * 4, outputs, "UnidirectionalSequenceLSTM", **options)
     check(op, judge=run_micro)
+
+
+@pytest.mark.parametrize("coupled", [False, True])
+@pytest.mark.parametrize("peepholes", [False, True])
+@pytest.mark.parametrize("projected", [False, True])
+@pytest.mark.parametrize("normalized", [False, True])
+def test_integer_lstm_forms(coupled, peepholes, projected, normalized):
+    """TFLite Micro has only the plain form. LiteRT misplaces its peepholes if a projection changes the width."""
+    cells, width, unit = 12, 6 if projected and not peepholes else 12, 2**-7
+
+    def gates(make, count=4):
+        return [None if coupled else make(), *(make() for _ in range(count - 1))]
+
+    def int16(low):
+        return const(integers(cells, low=low, high=30000, dtype=np.int16), scale=2**-15)
+
+    inputs = [Tensor(integers(BATCH, 5, 7, low=-99, high=99, dtype=np.int8), scale=3 * unit, zero=-3)]
+    inputs += [*gates(lambda: int8(cells, 7, scale=0.003)), *gates(lambda: int8(cells, width, scale=0.003))]
+    inputs += gates(lambda: int16(-30000), 3) if peepholes else [None] * 3
+    inputs += gates(lambda: const(integers(cells) * (10**6 if normalized else 99), scale=1e-5))
+    inputs += [int8(width, cells, scale=0.003), const(integers(width) * 99, scale=1e-5)] if projected else [None] * 2
+    inputs += [variable((BATCH, width), np.int8, scale=unit, zero=3), variable((BATCH, cells), np.int16, scale=2**-12)]
+    inputs += gates(lambda: int16(9000)) if normalized else [None] * 4
+    between = [result(np.int16, scale=2**-11 * (1 + gate / 8)) for gate in range(4)]
+    between.append(result(np.int8, scale=unit, zero=-5 if projected else 3))
+    options = {"fusedActivationFunction": TANH, "cellClip": 1.5, "projClip": 0.3}
+    outputs = [result(np.int8, scale=unit, zero=3)]
+    check(
+        Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, outputs, "UnidirectionalSequenceLSTM", between, **options), steps=1
+    )
