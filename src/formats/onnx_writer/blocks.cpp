@@ -2,8 +2,10 @@
 
 #include "formats/onnx_writer/node_writer.h"
 #include "ops/movement.h"
+#include "ops/resize.h"
 
-// Finds DepthToSpace and SpaceToDepth in a reshape, a transpose and a reshape, by the order in which they read memory.
+// Finds DepthToSpace and SpaceToDepth in a reshape, a transpose and a reshape, by the order in which they read memory,
+// and a Resize in repeated pixels.
 namespace ferrule::onnx_writer {
 namespace {
 
@@ -64,9 +66,39 @@ Value find_block_move(const NodeWriter& w, Value x, const Shape& shape, const Wa
                {{out[3], down * step[3]}}});
 }
 
+/// If a broadcast, read as `shape`, only repeats each pixel along inner axes: the picture before that. Keras upsamples
+/// so, one axis after the other.
+Value before_repeats(Value repeated, Shape shape) {
+  if (sole<Broadcast>(repeated) == nullptr) return {};
+  const Value source = repeated.operand(0);
+  if (source.rank() != repeated.rank()) return {};
+  const Shape strides = dense_strides(shape);
+  const Shape own_strides = dense_strides(repeated.shape());
+  for (int axis = 0; axis < source.rank(); ++axis) {
+    const Dim& times = repeated.dim(axis);
+    if (source.dim(axis) == times) continue;
+    int found = 2;
+    while (found > 0 && strides[found] != own_strides[axis]) --found;
+    if (found == 0 || !times.is_constant() || floor_div(shape[found], times) * times != shape[found]) return {};
+    shape[found] = floor_div(shape[found], times);
+  }
+  return reshape(source, shape);
+}
+
+/// A chain of such repeats as one Resize.
+Value find_upsampling(Value repeated, const Shape& shape) {
+  const bool is_picture = shape.size() == 4 && (kBytes | DTypes{DType::f32}).has(repeated.dtype());
+  Value x = is_picture ? before_repeats(repeated, shape) : Value();
+  if (!x) return {};
+  if (const Value earlier = x.as<Reshape>() ? before_repeats(x.operand(0), x.shape()) : Value()) x = earlier;
+  return resize(x, {shape});
+}
+
 }  // namespace
 
 Values write_block_moves(Builder& b, Node& node) {
+  if (const Value found = node.op.as<Reshape>() ? find_upsampling(node.inputs[0], node.type().shape) : Value())
+    return {found};
   const auto* transposed = node.op.as<Reshape>() ? sole<Transpose>(node.inputs[0]) : nullptr;
   if (transposed == nullptr || sole<Reshape>(node.inputs[0].operand(0)) == nullptr) return {};
   const Value split = node.inputs[0].operand(0);

@@ -1,5 +1,7 @@
 #include "ops/control_flow.h"
 
+#include <algorithm>
+
 #include "formats/onnx_writer/node_writer.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
@@ -89,7 +91,16 @@ Value write_unpack(const NodeWriter& w, const Unpack&) {
 }
 
 Value write_join(const NodeWriter& w, const JoinItems& op) {
-  return w.emit("ConcatFromSequence", {w[0]}, {{"axis", op.axis}, {"new_axis", op.is_new_axis}});
+  const auto joined = [&] {
+    return Values{w.emit("ConcatFromSequence", {w[0]}, {{"axis", op.axis}, {"new_axis", op.is_new_axis}})};
+  };
+  if (w[0].dim(0).lowest() > 0) return joined()[0];
+  // ONNX Runtime cannot join an empty sequence.
+  Shape none = op.result.shape;
+  std::ranges::replace_if(none, [&](const Dim& size) { return std::ranges::count(op.symbols, size) > 0; }, 0);
+  none[op.axis] = 0;
+  const auto nothing = [&] { return Values{broadcast_to(w.b.constant(Tensor(op.result.dtype, {})), none)}; };
+  return w.emit({}, branch(is_less(0, w.b.size(w[0].dim(0))), joined, nothing));
 }
 
 /// `start`, followed by the items of `source` at the positions `position(0)`, `position(1)` and so on.

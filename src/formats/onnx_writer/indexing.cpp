@@ -36,7 +36,8 @@ AttributeList reduction_attribute(const NodeWriter& w, const Reduction& reductio
 
 Value write_scatter(const NodeWriter& w, const Scatter& op) {
   expect(kMovable.has(w[0].dtype()), "cannot scatter into {}", w[0].type());
-  if (op.axis == 0) return scatter_nd(w[0], unsqueeze(w[1], {-1}), w[2], op.reduction);
+  if (op.axis == 0)
+    return w.emit("ScatterND", {w[0], as_int64(unsqueeze(w[1], {-1})), w[2]}, reduction_attribute(w, op.reduction));
   const Value updates = move_axis(flatten(w[2], op.axis, op.axis + w[1].rank()), op.axis, 0);
   const Value indices = flatten(w[1], 0, w[1].rank());
   return move_axis(scatter(move_axis(w[0], op.axis, 0), indices, updates, 0, op.reduction), 0, op.axis);

@@ -201,12 +201,16 @@ Graph write_open_ranks(const Graph& graph) {
     const auto* op = node.op.as<SqueezeOnes>();
     if (op == nullptr || std::ranges::count(at_outputs, node.sources) == 0) return {};
     const NodeWriter w = {b, node, 11};
-    Shape dropped(w[0].rank(), -1);
-    for (const int64_t axis : op->axes) dropped[axis] = 1;
-    const Value sizes = w.emit_as({DType::i64, {w[0].rank()}}, "Shape", {w[0]});
-    const Value kept = w.emit_as({DType::i64, {Dim::symbol()}}, "Compress", {sizes, ~is_equal(sizes, b.sizes(dropped))},
-                                 {{"axis", 0}});
-    return {w.emit("Reshape", {w[0], kept})};
+    // The target says 0 for the axes in front, so that outputs which differ only there share it.
+    const int64_t first = std::ranges::min(op->axes);
+    const Shape tail(w[0].shape().begin() + first, w[0].shape().end());
+    Shape dropped(tail.size(), -1);
+    for (const int64_t axis : op->axes) dropped[axis - first] = 1;
+    const Type vector = {DType::i64, {std::ssize(tail)}};
+    const Value sizes = b.sizes(tail);
+    const Value is_dropped = w.emit_as(vector.with(DType::boolean), "Equal", {sizes, b.sizes(dropped)});
+    const Value kept = w.emit_as(vector.with(Shape{Dim::symbol()}), "Compress", {sizes, ~is_dropped}, {{"axis", 0}});
+    return {w.emit("Reshape", {w[0], first == 0 ? kept : concat({b.sizes(Shape(first, 0)), kept}, 0)})};
   });
 }
 

@@ -101,8 +101,10 @@ Value write_reduce(const NodeWriter& w, const Reduce& op) {
   if (w[0].dtype() == DType::boolean && op.kind == Reduce::Kind::max)
     return w.b.add(Reduce{Reduce::Kind::sum, op.axes}, {w[0]});
   if (const Value wide = w.widened(kWideNumbers)) return wide;
-  if (op.kind == Reduce::Kind::mean && w[0].dtype() == DType::f32 && op.axes == axis_range(2, w[0].rank()) &&
-      w[0].rank() > 3) {
+  // ONNX Runtime would make a quantised pool of it, which fails where the result's scale is much the finer.
+  const bool is_dequantized = w[0].as<OnnxNode>() != nullptr && w[0].as<OnnxNode>()->type == "DequantizeLinear";
+  if (op.kind == Reduce::Kind::mean && !is_dequantized && w[0].dtype() == DType::f32 &&
+      op.axes == axis_range(2, w[0].rank()) && w[0].rank() > 3) {
     return w.emit("GlobalAveragePool", {w[0]});
   }
   return emit_reduction(w, op, w[0], true);

@@ -37,10 +37,22 @@ bool are_ordered(Value boxes) {
          (is_binary(low, sub) && is_binary(high, add) && is_never_negative(low.operand(1)));
 }
 
+/// For such boxes, what `ordered_corners` was given, if that made them.
+Value before_ordering(Value boxes) {
+  const Value low = (boxes.as<Reshape>() ? boxes.operand(0) : boxes).operand(0);
+  const Value half = low.operand(0);
+  if (!is_binary(low, Binary::Kind::min) || half.node != low.operand(1).node) return {};
+  const auto* split = half.as<OnnxNode>();
+  const bool is_cut_in_two = split != nullptr && split->type == "Split" && split->results.size() == 2 &&
+                             half != low.operand(1) && half.dim(-1) == 2 && half.operand(0).dim(-1) == 4;
+  return is_cut_in_two ? half.operand(0) : Value();
+}
+
 /// Corners for ONNX, which sorts the ends of a box where we take an inverted one to be empty.
 Value plain_corners(Value boxes, double pixel_offset) {
   const bool is_plain = pixel_offset == 0 && are_ordered(boxes);
-  boxes = cast(flatten(boxes, 0, 2), DType::f32);
+  const Value unordered = is_plain ? before_ordering(boxes) : Value();
+  boxes = cast(flatten(unordered ? reshape(unordered, boxes.shape()) : boxes, 0, 2), DType::f32);
   if (is_plain) return boxes;
   const Value low = narrow(boxes, -1, 0, 2);
   const Value high = narrow(boxes, -1, 2, 2);

@@ -5,7 +5,9 @@
 #include "ir/rewriter.h"
 #include "ops/movement.h"
 #include "rewrite/layout.h"
+#include "rewrite/recurrence.h"
 #include "rewrite/rules.h"
+#include "formats/dense_list.h"
 
 namespace ferrule::onnx_writer {
 namespace {
@@ -73,7 +75,12 @@ Graph with_channels_first(const Graph& graph) {
 }  // namespace
 
 Graph prepare(const Graph& graph) {
-  const Graph spelled = rewrite(rewrite(simplify(graph), spell_quantized), write_block_moves);
+  const Graph layered = rewrite(simplify(graph), [](Builder& b, Node& node) {
+    // Lists are spelled out before the idioms of sequences are looked for.
+    const bool is_list = node.op.as<ListOf>() != nullptr || node.op.as<GrowAndWrite>() != nullptr;
+    return is_list ? node.op->lower(b, node.inputs) : find_recurrent_layer(b, node);
+  });
+  const Graph spelled = rewrite(rewrite(layered, spell_quantized), write_block_moves);
   return write_open_ranks(rewrite(simplify(with_channels_first(spelled)), move_integers));
 }
 

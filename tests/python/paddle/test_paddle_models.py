@@ -96,6 +96,11 @@ def test_no_more_nodes_than_paddle2onnx(models, tmp_path, name):
     assert len(onnx.load(tmp_path / "model.onnx").graph.node) <= PADDLE2ONNX_NODES[name]
 
 
+def test_outputs_of_open_rank_share_their_shape_arithmetic(models, tmp_path):
+    ferrule.convert(models / "paddle/mtcnn_pnet", tmp_path / "model.onnx")
+    assert len(onnx.load(tmp_path / "model.onnx").graph.node) == PADDLE2ONNX_NODES["mtcnn_pnet/PNet.pdmodel"] + 5
+
+
 def test_traced_recurrent_layer(tmp_path):
     """Its dropout state is a parameter that the weights file leaves out."""
     import paddle

@@ -55,8 +55,6 @@ REFUSED = {
     "DecodeWav": "no operator for decode_wav",
     "NonMaxSuppressionV5-1": "no soft non-maximum suppression",
     "reduce-by-given-axes": "depend on the values of its inputs",
-    "ragged": "sequence",
-    "scattered_and_split": "sequence",
 }
 
 
@@ -65,7 +63,7 @@ def refusal(name):
     return pytest.raises(ferrule.Error, match=reason) if reason else contextlib.nullcontext()
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if "Erfinv" not in name])  # ONNX Runtime lacks a float64 Erf.
+@pytest.mark.parametrize("name", CASES)
 def test_operator(name, tmp_path):
     function, arrays = CASES[name]
     with refusal(name):
@@ -75,10 +73,7 @@ def test_operator(name, tmp_path):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_control_flow(function, form, tmp_path):
-    # ONNX Runtime cannot join an empty sequence, which the last rows would lead to.
-    rows = ROWS[:2] if function.__name__ == "writes_in_a_branch" else ROWS
-    with refusal(function.__name__):
-        check_converted(tmp_path, *graph_of(function, form), [named(arrays) for arrays in rows])
+    check_converted(tmp_path, *graph_of(function, form), [named(arrays) for arrays in ROWS])
 
 
 @pytest.mark.parametrize("name", REAL)
@@ -93,9 +88,27 @@ def test_real_model(models, name, tmp_path):
         assert ours <= nodes_of_tf2onnx(graph_def, runs[0], outputs)
 
 
-@pytest.mark.parametrize("name", ["recurrent", "masked", "temporal", "transformer"])
+@pytest.mark.parametrize("name", ["recurrent", "cells", "masked", "temporal", "transformer", "upsampling"])
 def test_keras_network(name, tmp_path):
     graph_def, outputs, runs = keras_model(name, False)
     ours = check_converted(tmp_path, graph_def, outputs, runs)
-    if name != "recurrent":  # tf2onnx recognises the loops of LSTM layers, and writes one node for each.
-        assert ours <= nodes_of_tf2onnx(graph_def, runs[0], outputs)
+    assert ours <= nodes_of_tf2onnx(graph_def, runs[0], outputs)
+
+
+W, U, BIAS = floats(4, 3), floats(3, 3), floats(3)
+CELLS = {
+    "plain": lambda x, h: tf.tanh(tf.concat([h, x], 1) @ np.concatenate([U, W]) + BIAS),
+    "with_a_residual": lambda x, h: tf.tanh(x @ W + h @ U + h),
+    "with_a_bias_for_each_item": lambda x, h: tf.tanh(x @ W + h @ U + floats(2, 3)),
+    "with_a_scaled_state": lambda x, h: tf.tanh(x @ W + (h * 2) @ U),
+    "with_a_scaled_output": lambda x, h: tf.tanh(x @ W + h @ U) * 2,
+}
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_only_a_true_cell_becomes_a_recurrent_node(name, tmp_path):
+    arrays = [floats(5, 2, 4), floats(2, 3)]
+    graph_def, outputs = build(lambda x, first: tf.scan(lambda h, step: CELLS[name](step, h), x, first), arrays)
+    check_converted(tmp_path, graph_def, outputs, [named(arrays)])
+    nodes = [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node]
+    assert ("RNN" in nodes) == (name == "plain")

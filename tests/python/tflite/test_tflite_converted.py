@@ -1,6 +1,7 @@
 """Files as TensorFlow's converter writes them, against LiteRT, and their conversions to ONNX against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from conftest import assert_close
@@ -77,6 +78,56 @@ def test_keras_recurrent_layers(tf, cell):
     layer = tf.keras.layers.Bidirectional(getattr(tf.keras.layers, cell)(4, return_sequences=True))
     layer.build((2, 5, 3))
     agree(converted(tf, layer.__call__, [2, 5, 3]), [[floats(2, 5, 3)]])
+
+
+def as_onnx(content, folder, calls):
+    """The types of the converted file's nodes outside any body, and its answers in ONNX Runtime."""
+    ferrule.convert(content, folder / "model.onnx")
+    onnx.checker.check_model(folder / "model.onnx", full_check=True)
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    names = [port.name for port in session.get_inputs()]
+    answers = [session.run(None, dict(zip(names, arrays, strict=True))) for arrays in calls]
+    return [node.op_type for node in onnx.load(folder / "model.onnx").graph.node], answers
+
+
+def with_flex(tf, function, *specs):
+    supported = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
+    content = converted(tf, function, *specs, supported_ops=supported, _experimental_lower_tensor_list_ops=False)
+    assert b"Flex" in content
+    return content
+
+
+@pytest.mark.parametrize("flex", [False, True])
+@pytest.mark.parametrize(("cell", "node"), [("LSTM", "LSTM"), ("GRU", "GRU"), ("SimpleRNN", "RNN")])
+def test_a_recurrent_loop_becomes_one_node(tf, cell, node, flex, tmp_path):
+    """With open sizes, the converter keeps TensorFlow's lists as Flex operators."""
+    make = getattr(tf.keras.layers, cell)
+    layers = [tf.keras.Input((None, 3)), make(4, return_sequences=True, bias_initializer="uniform"), make(2)]
+    network = tf.keras.Sequential(layers)
+    content = with_flex(tf, network.__call__, [None, None, 3]) if flex else converted(tf, network.__call__, [2, 5, 3])
+    calls = [[floats(2, 5, 3)], [floats(*((1, 9, 3) if flex else (2, 5, 3)))]]
+    expected = [[np.asarray(network(x))] for [x] in calls]
+    assert_agree(run_ferrule(content, calls), expected)
+    nodes, answers = as_onnx(content, tmp_path, calls)
+    assert_agree(answers, expected)
+    assert nodes.count(node) == 2
+    assert len(nodes) <= 6
+
+
+def test_flex_operators(tf):
+    def network(x):
+        spectrum = tf.signal.stft(tf.math.cumprod(tf.roll(x, 3, 1), 0), 16, 8)
+        return tf.math.erf(tf.signal.inverse_stft(spectrum * spectrum[:, :1], 16, 8) / 99)
+
+    x = floats(2, 64)
+    assert_agree(run_ferrule(with_flex(tf, network, [2, 64]), [[x]]), [[network(x).numpy()]])
+
+
+def test_a_loop_that_fills_a_list(tf, tmp_path):
+    content = converted(tf, lambda x: tf.scan(lambda total, row: tf.tanh(total) + row, x), [6, 5])
+    calls = [[floats(6, 5)]]
+    agree(content, calls)
+    assert_agree(as_onnx(content, tmp_path, calls)[1], run_litert(content, calls))
 
 
 def test_quantised_weights_in_a_loop_convert(tf, tmp_path):

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ir/builder.h"
+
+namespace ferrule {
+
+/// A rewrite that replaces a loop over an LSTM, GRU or plain recurrent cell, as Keras writes one, by a `Recurrent`.
+Values find_recurrent_layer(Builder& b, Node& node);
+
+}  // namespace ferrule
