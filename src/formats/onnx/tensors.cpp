@@ -133,12 +133,6 @@ DType dtype_of(int64_t code) {
   return *kTypes[code];
 }
 
-int code_of(DType dtype) {
-  const auto* found = std::ranges::find(kTypes, std::optional(dtype));
-  expect(found != kTypes.end(), "ONNX has no tensors of {}", dtype);
-  return static_cast<int>(found - kTypes.begin());
-}
-
 Tensor TensorStore::read(const Message& tensor, bool is_sparse) {
   const std::scoped_lock lock(mutex_);
   Tensor& stored = tensors_[tensor.bytes().data()];

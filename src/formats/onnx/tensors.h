@@ -11,9 +11,6 @@ namespace ferrule::onnx {
 /// The element type that a `TensorProto.DataType` stands for; fails for the complex types and unknown codes.
 DType dtype_of(int64_t code);
 
-/// The inverse of `dtype_of`.
-int code_of(DType dtype);
-
 /// Reads the tensors of one model, each only once, so that all its builds share their weights.
 class TensorStore {
  public:
