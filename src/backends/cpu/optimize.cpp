@@ -6,6 +6,7 @@
 #include "backends/cpu/fusion.h"
 #include "ir/rewriter.h"
 #include "ops/attention.h"
+#include "ops/control_flow.h"
 #include "ops/conv.h"
 #include "ops/conv_transpose.h"
 #include "ops/matmul.h"
@@ -15,6 +16,7 @@
 #include "ops/quantized.h"
 #include "ops/softmax.h"
 #include "rewrite/layout.h"
+#include "rewrite/recurrence.h"
 #include "rewrite/rules.h"
 
 namespace ferrule::cpu {
@@ -89,6 +91,8 @@ Graph optimize(const Graph& graph, Precision precision) {
   std::optional<Graph> matched;
   if (!has_floats_only) matched = apply_rules(graph, join({quantization_rules(), quantized_mean_rules()}));
   if (has_halves) matched = apply_rules(matched ? *matched : graph, before_casts);
+  if (!all_nodes(graph, [](const Node& node) { return !node.op.as<Loop>(); }))
+    matched = rewrite(matched ? *matched : graph, find_recurrent_layer);
   Graph result = prepared(matched ? *matched : graph, is_lowered_late);
   result = apply_rules(result, before_layout);
   result = with_layout(result, true);
