@@ -98,6 +98,23 @@ Value unsorted_segments(Reader& n, R kind, double empty) {
   return reduce_segments(kind, n.input(0), n.input(1), n.size(2), empty);
 }
 
+/// The converter multiplies the sizes of an einsum's operands so, and they must stay formulas.
+Value segment_product(Reader& n) {
+  const std::optional<Shape> factors = n.input(0).rank() == 1 ? known_elements(n.input(0)) : std::nullopt;
+  const std::optional<Shape> ids = known_elements(n.input(1));
+  const std::optional<double> count = scalar_of(n.input(2));
+  if (!factors || !ids || !is_constant(*ids) || n.input(1).shape() != n.input(0).shape() || !count || *count < 0 ||
+      *count > kMostSizeValues)
+    return unsorted_segments(n, R::product, 1);
+  Shape products(static_cast<size_t>(*count), 1);
+  for (size_t i = 0; i < ids->size(); ++i) {
+    const int64_t id = (*ids)[i].value();
+    expect(id < std::ssize(products), "there is no segment {}", id);
+    if (id >= 0) products[id] = products[id] * (*factors)[i];
+  }
+  return n.b.sizes(products, {std::ssize(products)}, n.input(0).dtype());
+}
+
 Value matrix_diag(Reader& n) {
   Shape shape = n.input(0).shape();
   shape.push_back(n.input(0).dim(-1));
@@ -126,7 +143,7 @@ constexpr Row kRows[] = {
     {"UNIQUE", 80, unique_row},
     {"UNSORTED_SEGMENT_MAX", 0, [](Reader& n) { return unsorted_segments(n, R::max, lowest_of(n.input(0).dtype())); }},
     {"UNSORTED_SEGMENT_MIN", 0, [](Reader& n) { return unsorted_segments(n, R::min, highest_of(n.input(0).dtype())); }},
-    {"UNSORTED_SEGMENT_PROD", 0, [](Reader& n) { return unsorted_segments(n, R::product, 1); }},
+    {"UNSORTED_SEGMENT_PROD", 0, segment_product},
     {"UNSORTED_SEGMENT_SUM", 0, [](Reader& n) { return unsorted_segments(n, R::sum, 0); }},
     {"WHERE", 0, [](Reader& n) { return nonzero(n.input(0)); }},
 };

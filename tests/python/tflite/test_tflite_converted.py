@@ -8,6 +8,7 @@ from conftest import assert_close
 from tflite_files import (
     Graph,
     Op,
+    Tensor,
     assert_agree,
     check,
     floats,
@@ -15,6 +16,7 @@ from tflite_files import (
     run_ferrule,
     run_litert,
     run_micro,
+    write,
 )
 
 import ferrule
@@ -112,6 +114,24 @@ def test_a_recurrent_loop_becomes_one_node(tf, cell, node, flex, tmp_path):
     assert_agree(answers, expected)
     assert nodes.count(node) == 2
     assert len(nodes) <= 6
+
+
+def test_attention_keeps_its_sizes_as_formulas(tf, tmp_path):
+    layer = tf.keras.layers.MultiHeadAttention(2, 4)
+    layer.build((None, None, 6), (None, None, 6))
+    content = converted(tf, lambda x: layer(x, x), [None, None, 6])
+    calls = [[floats(2, 5, 6)], [floats(1, 3, 6)]]
+    agree(content, calls)
+    nodes, answers = as_onnx(content, tmp_path, calls)
+    assert_agree(answers, run_litert(content, calls))
+    assert not {"ScatterND", "Min", "Max"} & set(nodes)
+
+
+def test_a_quantised_mean_of_a_fine_scale_converts(tmp_path):
+    """ONNX Runtime's own quantised pool refuses such scales."""
+    x = Tensor(np.array([[[[3, 1]], [[-3, -1]]]], np.int8), scale=0.5)
+    graph = Graph([Op("MEAN", [x, [1, 2]], [result(np.int8, scale=1e-5)], "Reducer", keepDims=True)])
+    assert_agree(as_onnx(write(graph), tmp_path, [[x.array]])[1], run_litert(write(graph), [[x.array]]), steps=1)
 
 
 def test_flex_operators(tf):
