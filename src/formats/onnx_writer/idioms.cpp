@@ -1,12 +1,12 @@
 #include <algorithm>
-#include <map>
 
 #include "formats/onnx_writer/network.h"
-#include "ir/rewriter.h"
+#include "ops/activation.h"
 #include "ops/elementwise.h"
 #include "ops/gather.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "rewrite/pattern.h"
 
 namespace ferrule::onnx_writer {
 namespace {
@@ -59,6 +59,62 @@ Value prelu(const NodeWriter& w, const Select&) {
   return w.emit("PRelu", {x, scaled.operand(slope)});
 }
 
+/// The activations that we keep as formulas, and ONNX has operators for.
+Value named_formula(const NodeWriter& w, Value y) {
+  using namespace patterns;
+  using enum Binary::Kind;
+  const Pattern x;
+  const Pattern limit = any_scalar();
+  const Pattern low = any_scalar();
+  const Pattern bias = any_scalar();
+  const auto activated = [&](Activation::Kind kind) {
+    return made_by<Activation>({x}, [kind](const Activation& op) { return op.kind == kind; });
+  };
+  const Pattern elu = activated(Activation::Kind::elu);
+  const Pattern exceeds = apply(less, limit, x);
+  const Pattern softsign = x / (apply(Unary::Kind::abs, x) + 1);
+  const Pattern selu = elu * limit;
+  const Pattern mish = x * apply(Unary::Kind::tanh, activated(Activation::Kind::softplus));
+  const Pattern thresholded = made_by<Select>({exceeds, x, 0});
+  const Pattern shrunk =
+      made_by<Select>({apply(less, x, low), (x + bias) | x, made_by<Select>({exceeds, (x - bias) | x, 0})});
+  Value found;
+  Match::find(Pattern::any_of({softsign, selu, mish, thresholded, shrunk}), y, [&](const Match& m) {
+    const auto emit = [&](std::string_view type, AttributeList attributes = {}) {
+      found = w.emit(type, {m[x]}, std::move(attributes));
+    };
+    if (m[x].type() != y.type()) return false;
+    if (m[softsign]) emit("Softsign");
+    if (m[selu] && m.number(limit) > 0)
+      emit("Selu", {{"alpha", m[elu].as<Activation>()->alpha}, {"gamma", m.number(limit)}});
+    if (m[mish] && w.opset >= 18) emit("Mish");
+    if (m[thresholded]) emit("ThresholdedRelu", {{"alpha", m.number(limit)}});
+    if (m[shrunk] && m.number(low) == -m.number(limit) && (y.operand(1) == m[x]) == (y.operand(2).operand(1) == m[x]))
+      emit("Shrink", {{"lambd", m.number(limit)}, {"bias", m.number(bias)}});
+    return static_cast<bool>(found);
+  });
+  return found;
+}
+
+template <class Op>
+Value end_in_formula(const NodeWriter& w, const Op&) {
+  return w.node.type().dtype == DType::f32 ? named_formula(w, w.b.nodes()[w.node.id]->outputs()[0]) : Value();
+}
+
+/// A product with a vector, which `matmul` makes a matrix and back.
+Value product_with_vector(const NodeWriter& w, const Shape& shape) {
+  if (sole<MatMul>(w[0]) == nullptr || !kWideNumbers.has(w[0].dtype())) return {};
+  Values inputs = w[0].node->inputs;
+  Axes dropped;
+  for (const int i : {0, 1}) {
+    if (!inputs[i].as<Reshape>() || inputs[i].operand(0).rank() != 1 || inputs[i].rank() != 2 || inputs[i].dim(i) != 1)
+      continue;
+    inputs[i] = inputs[i].operand(0);
+    dropped.push_back(w[0].rank() - 2 + i);
+  }
+  return !dropped.empty() && without(w[0].shape(), dropped) == shape ? w.emit("MatMul", inputs) : Value();
+}
+
 /// A transpose that moves only axes of size 1, as a reshape, which merges with its neighbours.
 Value needless_transpose(const NodeWriter& w, const Transpose& op) {
   Axes order = op.permutation;
@@ -104,75 +160,21 @@ Value tiled(const NodeWriter& w, const Shape& shape) {
 }
 
 Value end_in_reshape(const NodeWriter& w, const Reshape& op) {
-  for (const auto find : {reduce_and_drop, pick, tiled}) {
+  for (const auto find : {reduce_and_drop, pick, tiled, product_with_vector}) {
     if (const Value found = find(w, op.shape)) return found;
   }
   return {};
 }
 
-constexpr Row kRows[] = {idiom<Binary, end_in_sum>(), idiom<Select, prelu>(), idiom<Transpose, needless_transpose>(),
-                         idiom<Reshape, end_in_reshape>()};
-
-/// The one axis that a node cuts at constant places with a step of 1, if it does so.
-std::optional<int> cut_axis(const Node& node) {
-  const auto* op = node.op.as<Slice>();
-  if (op == nullptr || node.is_constant || op->steps != Shape(op->steps.size(), 1) || !is_constant(op->starts))
-    return {};
-  const Value x = node.inputs[0];
-  const auto axis = static_cast<int>(std::ranges::mismatch(op->sizes, x.shape()).in1 - op->sizes.begin());
-  if (axis == x.rank() || !op->sizes[axis].is_constant() || !kMovable.has(x.dtype()) || is_all_zeros(x)) return {};
-  return without(op->sizes, {axis}) == without(x.shape(), {axis}) ? std::optional(axis) : std::nullopt;
-}
-
-/// Adds a Split if the slices, keyed by where they start, cover the axis of `x`.
-Values add_split(const NodeWriter& w, Value x, int axis, const std::map<int64_t, Node*>& slices) {
-  Sizes sizes;
-  Types types;
-  int64_t end = 0;
-  for (const auto& [start, slice] : slices) {
-    if (start != end) return {};
-    sizes.push_back(slice->type().shape[axis].value());
-    types.push_back(slice->type());
-    end += sizes.back();
-  }
-  if (x.dim(axis) != end) return {};
-  if (w.opset < 13) return w.emit_all(types, "Split", {x}, {{"axis", axis}, {"split", sizes}});
-  return w.emit_all(types, "Split", {x, w.b.sizes(to_shape(sizes))}, {{"axis", axis}});
-}
+constexpr Row kRows[] = {idiom<Binary, end_in_sum>(),
+                         idiom<Select, prelu>(),
+                         idiom<Transpose, needless_transpose>(),
+                         idiom<Reshape, end_in_reshape>(),
+                         idiom<Binary, end_in_formula<Binary>>(),
+                         idiom<Select, end_in_formula<Select>>()};
 
 }  // namespace
 
 std::span<const Row> idiom_rows() { return kRows; }
-
-Graph write_splits(const Graph& graph, int opset) {
-  ValueMap<std::map<int, std::map<int64_t, Node*>>> cuts(graph);
-  for (const auto& node : graph.nodes) {
-    if (const auto axis = cut_axis(*node))
-      cuts[node->inputs[0]][*axis][node->op.as<Slice>()->starts[*axis].value()] = node.get();
-  }
-  Builder b;
-  ValueMap<Value> mapped(graph);
-  for (const Value input : graph.inputs) mapped[input] = b.input(name_of(input), input.type());
-  for (const auto& node : graph.nodes) {
-    b.sources = node->sources;
-    if (const auto axis = cut_axis(*node)) {
-      const auto slices = std::exchange(cuts[node->inputs[0]][*axis], {});
-      auto slice = slices.begin();
-      for (const Value part : add_split({b, *node, opset}, mapped[node->inputs[0]], *axis, slices)) {
-        mapped[Value{slice++->second}] = part;
-      }
-    }
-    const Values results = node->outputs();
-    if (results.empty() || !mapped[results[0]]) {
-      const auto bodies = transform_bodies(*node, [&](const Graph& body) { return write_splits(body, opset); });
-      const Values copies = b.copy(*node, std::as_const(mapped)[node->inputs], bodies);
-      for (const Value result : results) mapped[result] = copies[result.index];
-    }
-    for (const Value result : results) {
-      if (result_of(result).permutation.empty()) Builder::name(mapped[result], name_of(result));
-    }
-  }
-  return b.finish(std::as_const(mapped)[graph.outputs], graph.output_names);
-}
 
 }  // namespace ferrule::onnx_writer

@@ -27,7 +27,11 @@ Values parts_of(Values inputs, int part) {
 
 }  // namespace
 
-Value complex_part(Value x, int part) { return squeeze(narrow(x, -1, part, 1), {-1}); }
+Value complex_part(Value x, int part) {
+  const bool is_stacked = x.as<Concat>() != nullptr && x.as<Concat>()->axis == x.rank() - 1 &&
+                          x.node->inputs.size() == 2 && x.operand(part).dim(-1) == 1 && x.dim(-1) == 2;
+  return squeeze(is_stacked ? x.operand(part) : narrow(x, -1, part, 1), {-1});
+}
 
 bool needs_parts(const NodeDef& node) {
   return reads_complex(node) && !is_one_of(node.op, kRealResults) && !is_one_of(node.op, "Conj Identity");

@@ -39,6 +39,14 @@ def sizes_of(value):
     ("text", "expected"),
     [
         ("(float[N,3] x) => (float[N,3] y) { y = Softmax(x) }", "Softmax"),
+        ("(float[N,3] x) => (float[N,3] y) { y = Softsign(x) }", "Softsign"),
+        ("(float[N,3] x) => (float[N,3] y) { y = Selu<alpha=2.0, gamma=3.0>(x) }", "Selu"),
+        ("(float[N,3] x) => (float[N,3] y) { y = ThresholdedRelu<alpha=0.3>(x) }", "ThresholdedRelu"),
+        ("(float[N,3] x) => (float[N,3] y) { y = Shrink<lambd=0.3, bias=0.1>(x) }", "Shrink"),
+        ("(float[N,3] x) => (float[N,3] y) { y = Shrink(x) }", "Shrink"),
+        ("(float[N,2,3] x, float[3] v) => (float[N,2] y) { y = MatMul(x, v) }", "MatMul"),
+        ("(float[3] v, float[N,3,2] x) => (float[N,2] y) { y = MatMul(v, x) }", "MatMul"),
+        ("(float[N] v, float[N] x) => (float y) { y = MatMul(v, x) }", "MatMul"),
         ("(float[N,3] x) => (float[N] y) <int64[1] a = {1}> { y = ReduceMax<keepdims=0>(x, a) }", "ReduceMax"),
         ("(float[N,3] x) => (int64[N] y) { y = ArgMax<axis=1, keepdims=0>(x) }", "ArgMax"),
         ("(float[N,3,H,H] x) => (float[N,3,1,1] y) { y = GlobalAveragePool(x) }", "GlobalAveragePool"),
@@ -192,3 +200,17 @@ def test_the_command(tmp_path, command):
     for wrong in [[], ["-o", "in.onnx"], ["-o", "out.txt"], ["-o", "old.onnx", "--opset", 9]]:
         command("convert", "in.onnx", *wrong, status=2, cwd=tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.onnx", "out.onnx"]
+
+
+@pytest.mark.parametrize(("opset", "expected"), [(17, "Softplus Tanh Mul"), (18, "Mish")])
+def test_mish(tmp_path, opset, expected):
+    result = check("(float[N,3] x) => (float[N,3] y) { y = Mish(x) }", tmp_path, opset)
+    assert operators(result.graph) == expected.split()
+
+
+def test_a_scatter_of_sizes(tmp_path):
+    check(
+        "(float[N,M] x) => (int64[1] y) <int64[1] one = {1}, int64[2,1] i = {0,0}>"
+        ' { s = Shape(x) y = ScatterND<reduction="mul">(one, i, s) }',
+        tmp_path,
+    )
