@@ -201,6 +201,25 @@ class LoopBody {
   Shape changing_;
 };
 
+/// The values that one result has scanned so far, one after another.
+struct Stack {
+  Sizes part;
+  Tensor room = {};
+  int64_t filled = 0;
+
+  /// The room is for `expected` values, and doubles whenever that turns out to be too few.
+  void push(const Tensor& value, int64_t expected) {
+    if (!room) part = value.shape();
+    expect(value.shape() == part, "a scanned value changes its shape from {} to {}", part, value.shape());
+    if (filled + value.size() > room.size()) {
+      const Tensor old = room;
+      room = Tensor(value.dtype(), {old ? 2 * filled : checked_mul(expected, value.size())});
+      if (old) copy_elements(old, 0, room, 0, filled);
+    }
+    copy_elements(value, 0, room, std::exchange(filled, filled + value.size()), value.size());
+  }
+};
+
 }  // namespace
 
 void If::eval(Eval& e) {
@@ -211,26 +230,30 @@ void If::eval(Eval& e) {
 void Loop::eval(Eval& e) const {
   const int64_t most = widen<int64_t>(e.input(0))[0];
   Tensors state(e.inputs.begin() + 1, e.inputs.begin() + 2 + static_cast<ptrdiff_t>(carried));
-  std::vector<Tensors> scanned(results.size() - carried);
+  std::vector<Stack> stacks;
+  for (const Type& type : std::span(results).subspan(carried)) stacks.push_back({Sizes(type.rank() - 1)});
+  const bool is_counted = !stacks.empty() && std::ranges::count(symbols, results.back().shape[0]) == 0;
+  Tensor number;
   int64_t trips = 0;
   for (; trips < most && is_true(state[0]); ++trips) {
-    state[0] = make_tensor<int64_t>(DType::i64, {}, {trips});
+    if (number.owners() != 1) number = Tensor(DType::i64, {});  // Unless the last trip passed it on, it serves again.
+    number.elements<int64_t>()[0] = trips;
+    state[0] = number;
     state = e.call(0, std::move(state));
-    for (size_t i = 0; i < scanned.size(); ++i) scanned[i].push_back(std::move(state[1 + carried + i]));
+    for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push(state[1 + carried + i], is_counted ? most : 1);
     state.resize(1 + carried);
   }
   for (size_t i = 0; i < carried; ++i) e.yield(i, state[1 + i]);
-  for (size_t i = 0; i < scanned.size(); ++i) {
+  for (size_t i = 0; i < stacks.size(); ++i) {
+    const auto& [part, room, filled] = stacks[i];
     const Shape& shape = results[carried + i].shape;
-    const Sizes part = trips > 0 ? scanned[i][0].shape() : Sizes(shape.size() - 1);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (std::ranges::count(symbols, shape[axis]) > 0) e.define(shape[axis], axis == 0 ? trips : part[axis - 1]);
     }
-    const Tensor& out = e.output(carried + i);
-    int64_t filled = 0;
-    for (const Tensor& slab : scanned[i]) {
-      expect(slab.shape() == part, "a scanned value changes its shape from {} to {}", part, slab.shape());
-      copy_elements(slab, 0, out, std::exchange(filled, filled + slab.size()), slab.size());
+    if (filled == room.size()) {
+      e.yield(carried + i, room.reshaped(e(shape)));
+    } else if (const Tensor& out = e.output(carried + i); room) {
+      copy_elements(room, 0, out, 0, filled);
     }
   }
 }

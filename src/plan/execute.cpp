@@ -12,12 +12,22 @@ class Execution final : public ThreadPool::Job {
   Execution(const Plan& plan, std::span<const Tensor> slots, std::byte* arena, Context& context)
       : plan_(plan), slots_(slots), arena_(arena), context_(context) {}
 
-  int parts(size_t group) const override { return static_cast<int>(plan_.groups[group].parts.size()); }
-  void run(size_t group, int part, int thread) override { run_part(plan_.groups[group], part, thread); }
+  int parts(size_t stage) const override { return static_cast<int>(group_at(stage).parts.size()); }
+  void run(size_t stage, int part, int thread) override { run_part(stage, part, thread); }
 
   void run_groups(size_t first, size_t last, ThreadPool& pool) {
-    if (plan_.threads > 1) return pool.run(*this, first, last);
-    for (size_t group = first; group < last; ++group) run(group, 0, 0);
+    for (size_t group = first; group < last; ++group) {
+      if (plan_.threads == 1) {
+        run(group, 0, 0);
+      } else if (const Task& task = *plan_.steps[plan_.groups[group].first].task; task.is_stepwise) {
+        if (first < group) pool.run(*this, first, group);
+        stepwise_ = &plan_.groups[group];
+        pool.run(*this, 0, task.rows);
+        stepwise_ = nullptr;
+        first = group + 1;
+      }
+    }
+    if (plan_.threads > 1 && first < last) pool.run(*this, first, last);
   }
 
   void profile(size_t index, ThreadPool& pool) {
@@ -31,7 +41,11 @@ class Execution final : public ThreadPool::Job {
  private:
   static constexpr size_t kUsualOperands = 16;
 
-  void run_part(const Group& group, int part, int thread) {
+  const Group& group_at(size_t stage) const { return stepwise_ != nullptr ? *stepwise_ : plan_.groups[stage]; }
+
+  void run_part(size_t turn, int part, int thread) {
+    const Group& group = group_at(turn);
+    const Range one_row = {static_cast<int64_t>(turn), static_cast<int64_t>(turn) + 1};
     std::byte* own = arena_ + thread * plan_.thread_bytes;
     std::array<std::byte*, kUsualOperands> usual;           // NOLINT(cppcoreguidelines-pro-type-member-init)
     std::array<std::byte*, kMostGroupedSteps> strips = {};  // Where row 0 would be, if the strip went back that far.
@@ -55,7 +69,7 @@ class Execution final : public ThreadPool::Job {
       const bool is_timed = context_.profile != nullptr && part == 0;
       if (is_timed) busy_[stage] -= now();
       try {
-        step.task->run({addresses, own, context_}, call.rows, call.columns);
+        step.task->run({addresses, own, context_}, stepwise_ != nullptr ? one_row : call.rows, call.columns);
       } catch (const Error& error) {
         const std::string node = step.node->describe();
         if (std::string_view(error.what()).starts_with(node)) throw;  // Reference code names its node itself.
@@ -85,6 +99,7 @@ class Execution final : public ThreadPool::Job {
   std::byte* arena_;
   Context& context_;
   std::vector<double> busy_;
+  const Group* stepwise_ = nullptr;  ///< While it is set, the stages are the rows of its task and not the groups.
 };
 
 }  // namespace

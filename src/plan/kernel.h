@@ -69,6 +69,8 @@ class Task {
   int64_t column_grain = 1;
   /// Whether the grid is that of the output, seen as a matrix. Only then can it be made in strips.
   bool makes_rows = false;
+  /// Whether each row needs the whole of the one before, so that threads can only share the columns of one at a time.
+  bool is_stepwise = false;
   /// The input that `needs` speaks of, which may come in strips, or -1.
   int streamed_input = -1;
   /// An input whose memory the output may take, if both are dense, or -1.

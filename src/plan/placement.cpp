@@ -44,6 +44,15 @@ class SegmentMap {
   std::unordered_map<const Result*, T> earlier_;
 };
 
+/// Whether composing has cut the long lines of a selection into a few scattered elements each, as when a picture is
+/// turned channels first after a shuffle of its pixels. Two copies that move whole vectors are then quicker than one.
+bool is_crumbled(const Layout& composed, const Layout& selection) {
+  const Layout fine = composed.coalesced();
+  const Layout whole = selection.coalesced();
+  return fine.sizes.size() > 2 && fine.sizes.back() <= 8 && fine.strides.back() >= 8 && !whole.sizes.empty() &&
+         whole.sizes.back() >= 16 * fine.sizes.back();
+}
+
 class Placer {
  public:
   Placer(Plan& plan, const Graph& graph, const Segment& segment, const Analysis& analysis, const Target& target,
@@ -159,7 +168,9 @@ class Placer {
 
   /// The place of the elements that a region reads.
   Place select(Value input, const Layout& from) {
-    if (auto layout = compose(place_of(input).layout, from)) return {place_of(input).buffer, std::move(*layout)};
+    std::optional<Layout> layout = compose(place_of(input).layout, from);
+    if (layout && (place_of(input).layout.is_dense() || !is_crumbled(*layout, from)))
+      return {place_of(input).buffer, std::move(*layout)};
     move_to(input, new_place(input));
     return select(input, from);
   }

@@ -1,6 +1,7 @@
 #include "plan/program.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <mutex>
 
@@ -8,14 +9,17 @@
 #include "core/memory.h"
 #include "ir/builtins.h"
 #include "ir/interpreter.h"
-#include "plan/plan.h"
+#include "plan/plan_cache.h"
 #include "plan/recycler.h"
 
 namespace ferrule::plan {
 namespace {
 
 constexpr size_t kPlansKept = 8;
+// A loop's body may have other sizes on each trip, so a segment of one keeps plans of this many nodes in all.
+constexpr size_t kBodyNodesKept = 2048;
 constexpr int64_t kSmallArena = 512 << 10;
+constexpr size_t kSmallTensor = 4 << 10;
 
 bool is_barrier(const Node& node) {
   return !node.bodies.empty() || !node.op->defines().empty() ||
@@ -25,22 +29,38 @@ bool is_barrier(const Node& node) {
 
 /// What one call has to itself. It is kept for later calls, so that they allocate nothing but their results.
 struct Workspace {
-  struct Remembered {
-    Bindings::Symbols symbols;
-    Plan plan;
-  };
-
   Tensors slots;
-  std::vector<std::vector<Remembered>> plans;  ///< For each segment, the most recently used first.
+  /// For each slot, small tensors to use again once nothing else has them. A loop holds one while it makes the next.
+  std::vector<std::array<Tensor, 2>> spares;
+  std::vector<PlanCache> plans;  ///< For each segment.
+  Tensors barrier_inputs;
+  Tensors barrier_results;
   std::shared_ptr<std::byte> arena;
   int64_t arena_bytes = 0;
   size_t made_bytes = 0;  ///< Of the tensors that this call has made.
 };
 
+/// Unlike assigning a temporary, this leaves the tensor the memory of its shape for the next that is copied into it.
+void release(Tensor& tensor) {
+  static const Tensor none;
+  tensor = none;
+}
+
+bool has_type(const Tensor& tensor, const Product& product) {
+  return tensor && tensor.dtype() == product.dtype && tensor.shape() == product.shape;
+}
+
+bool has_fixed_shapes(const Node* node) {
+  const auto is_fixed = [](const Type& type) { return is_constant(type.shape); };
+  return !node->results.empty() && !node->op->uses_symbols() &&
+         std::ranges::all_of(node->inputs, is_fixed, &Value::type) &&
+         std::ranges::all_of(node->results, is_fixed, &Result::type);
+}
+
 class Program final : public Executable {
  public:
-  Program(std::shared_ptr<const Graph> graph, Target& target)
-      : graph_(std::move(graph)), target_(target), analysis_(*graph_), segments_(1) {
+  Program(std::shared_ptr<const Graph> graph, Target& target, bool is_body)
+      : graph_(std::move(graph)), target_(target), is_body_(is_body), analysis_(*graph_), segments_(1) {
     for (const Value input : graph_->inputs) slot_of(input);
     std::vector<size_t> segment_of(graph_->nodes.size());
     for (const auto& node : graph_->nodes) {
@@ -64,12 +84,12 @@ class Program final : public Executable {
     outputs.resize(graph_->outputs.size());
     for (size_t i = 0; i < segments_.size(); ++i) {
       if (!segments_[i].nodes.empty()) run_plan(plan_for(i, *space, context), *space, outputs, context);
-      if (segments_[i].barrier != nullptr) run_barrier(segments_[i], slots, context);
-      for (const size_t slot : expiring_[i]) slots[slot] = {};
+      if (segments_[i].barrier != nullptr) run_barrier(segments_[i], *space, context);
+      for (const size_t slot : expiring_[i]) release(slots[slot]);
     }
     for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = slots[*analysis_.slots[graph_->outputs[i]]];
     recycler_->set_limit(2 * std::exchange(space->made_bytes, 0));
-    for (const size_t slot : expiring_.back()) slots[slot] = {};
+    for (const size_t slot : expiring_.back()) release(slots[slot]);
     const std::scoped_lock lock(mutex_);
     idle_.push_back(std::move(space));
   }
@@ -101,7 +121,8 @@ class Program final : public Executable {
     if (!barrier) return segments_.back().nodes.push_back(&node);
     for (const Value output : node.outputs()) slot_of(output);
     segments_.back().barrier = &node;
-    for (const Body& body : node.bodies) segments_.back().bodies.push_back(compile(body.graph, target_));
+    for (const Body& body : node.bodies)
+      segments_.back().bodies.push_back(std::make_unique<Program>(body.graph, target_, true));
     segments_.emplace_back();
   }
 
@@ -110,7 +131,9 @@ class Program final : public Executable {
     if (idle_.empty()) {
       auto space = std::make_unique<Workspace>();
       space->slots = constants_;
-      space->plans.resize(segments_.size());
+      space->spares.resize(constants_.size());
+      for (const Segment& segment : segments_)
+        space->plans.emplace_back(std::max(kPlansKept, is_body_ ? kBodyNodesKept / (segment.nodes.size() + 1) : 0));
       return space;
     }
     std::unique_ptr<Workspace> space = std::move(idle_.back());
@@ -119,22 +142,34 @@ class Program final : public Executable {
   }
 
   const Plan& plan_for(size_t segment, Workspace& space, Context& context) const {
-    auto& plans = space.plans[segment];
-    auto found = std::ranges::find(plans, context.sizes.symbols(), &Workspace::Remembered::symbols);
-    if (found == plans.end()) {
-      if (plans.size() == kPlansKept) plans.pop_back();  // First, so that the new plan gets memory that is in cache.
-      Plan plan;
-      for (const Node* node : segments_[segment].nodes) {
-        if (Tensors none; node->results.empty()) Eval::run(*node, {}, none, context);  // The conditions on sizes.
-      }
-      place_steps(plan, *graph_, segments_[segment], analysis_, target_, context.sizes);
+    if (const Plan* plan = space.plans[segment].find(context.sizes)) return *plan;
+    const std::vector<Node*>& nodes = segments_[segment].nodes;
+    for (const Node* node : nodes) {
+      if (Tensors none; node->results.empty()) Eval::run(*node, {}, none, context);  // The conditions on sizes.
+    }
+    const bool may_be_fixed = std::ranges::all_of(nodes, has_fixed_shapes);
+    return space.plans[segment].add(context.sizes, may_be_fixed, [&](Plan& plan, Bindings& sizes) {
+      place_steps(plan, *graph_, segments_[segment], analysis_, target_, sizes);
       group_steps(plan, target_);
       assign_memory(plan);
       for (Step& step : plan.steps) step.views = std::vector<View>();  // Freeing them costs least while in cache.
-      found = plans.insert(plans.end(), {context.sizes.symbols(), std::move(plan)});
+    });
+  }
+
+  void make_product(const Product& product, Workspace& space, const Tensors& offered) const {
+    Tensor& tensor = space.slots[product.slot];
+    const bool is_result = last_segment_[product.slot] == segments_.size();
+    for (size_t i = 0; i < offered.size() && is_result; ++i) {
+      if (has_type(offered[i], product) && analysis_.slots[graph_->outputs[i]] == product.slot) tensor = offered[i];
     }
-    std::rotate(plans.begin(), found, found + 1);
-    return plans.front().plan;
+    std::array<Tensor, 2>& spares = space.spares[product.slot];
+    for (const Tensor& spare : spares) {
+      if (!tensor && spare.owners() == 1 && has_type(spare, product)) tensor = spare;
+    }
+    if (tensor) return;
+    tensor = recycler_->make(product.dtype, product.shape);
+    // A caller is given results that nothing else shares.
+    if (tensor.bytes() <= kSmallTensor && (is_body_ || !is_result)) spares[1] = std::exchange(spares[0], tensor);
   }
 
   void run_plan(const Plan& plan, Workspace& space, const Tensors& offered, Context& context) const {
@@ -146,32 +181,32 @@ class Program final : public Executable {
       space.arena = (plan.arena_bytes > kSmallArena ? allocate_pages : allocate)(space.arena_bytes);
       if (static_cast<size_t>(plan.arena_bytes) > largest_arena_) largest_arena_ = plan.arena_bytes;
     }
-    for (const auto& [slot, dtype, shape] : plan.products) {
-      Tensor& tensor = space.slots[slot];
-      for (size_t i = 0; i < offered.size(); ++i) {
-        const bool suits = offered[i] && offered[i].dtype() == dtype && offered[i].shape() == shape;
-        if (suits && analysis_.slots[graph_->outputs[i]] == slot) tensor = offered[i];
-      }
-      if (!tensor) tensor = recycler_->make(dtype, shape);
-      space.made_bytes += tensor.bytes();
+    for (const Product& product : plan.products) {
+      make_product(product, space, offered);
+      space.made_bytes += space.slots[product.slot].bytes();
     }
     execute(plan, space.slots, space.arena.get(), target_.pool(), context);
   }
 
-  void run_barrier(const Segment& segment, Tensors& slots, Context& context) const {
+  void run_barrier(const Segment& segment, Workspace& space, Context& context) const {
     Node& node = *segment.barrier;
-    Tensors inputs;
-    for (const Value input : node.inputs) inputs.push_back(slots[*analysis_.slots[input]]);
-    Tensors results;
+    if (space.barrier_inputs.size() < node.inputs.size()) space.barrier_inputs.resize(node.inputs.size());
+    const std::span inputs = std::span(space.barrier_inputs).first(node.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = space.slots[*analysis_.slots[node.inputs[i]]];
+    Tensors& results = space.barrier_results;
     const bool is_timed = context.profile != nullptr && node.bodies.empty();  // A body's steps report themselves.
     const double start = is_timed ? now() : 0;
     Eval::run(node, inputs, results, context, segment.bodies);
     if (is_timed) context.profile->push_back({std::string(node.op->name), node.sources, start, now() - start});
-    for (const Value output : node.outputs()) slots[*analysis_.slots[output]] = std::move(results[output.index]);
+    for (Value output = {&node}; output.index < std::ssize(results); ++output.index)
+      space.slots[*analysis_.slots[output]] = std::move(results[output.index]);
+    results.clear();
+    std::ranges::for_each(inputs, release);
   }
 
   std::shared_ptr<const Graph> graph_;
   Target& target_;
+  bool is_body_;
   Analysis analysis_;
   std::vector<Segment> segments_;
   Tensors constants_;                          ///< By slot.
@@ -187,7 +222,7 @@ class Program final : public Executable {
 }  // namespace
 
 std::unique_ptr<Executable> compile(std::shared_ptr<const Graph> graph, Target& target) {
-  return std::make_unique<Program>(std::move(graph), target);
+  return std::make_unique<Program>(std::move(graph), target, false);
 }
 
 }  // namespace ferrule::plan

@@ -9,9 +9,12 @@ namespace {
 
 class ReferenceTask final : public Task {
  public:
-  ReferenceTask(const Node& node, const Kernel* kernel, std::span<const View> operands)
-      : node_(node), operands_(operands.begin(), operands.end()) {
+  ReferenceTask(const Node& node, const Kernel* kernel, std::span<const View> operands) : node_(node) {
     name = node.op->name;
+    for (const View& view : operands) {
+      Tensors& list = inputs_.size() + node.results.size() < operands.size() ? inputs_ : outputs_;
+      list.push_back(Tensor::borrow(view.dtype, view.shape, nullptr));
+    }
     if (kernel == nullptr && node.op->is_primitive) return;
     Builder b;
     b.sources = node.sources;
@@ -24,21 +27,22 @@ class ReferenceTask final : public Task {
   }
 
   void run(const Frame& frame, Range /*rows*/, Range /*columns*/) const override {
-    Tensors inputs;
-    Tensors outputs;
-    for (size_t i = 0; i < operands_.size(); ++i) {
-      Tensors& list = i + node_.results.size() < operands_.size() ? inputs : outputs;
-      list.push_back(Tensor::borrow(operands_[i].dtype, operands_[i].shape, frame.operands[i]));
+    for (size_t i = 0; i < frame.operands.size(); ++i) {
+      Tensor& tensor = i < inputs_.size() ? inputs_[i] : outputs_[i - inputs_.size()];
+      if (tensor.data() != frame.operands[i])
+        tensor = Tensor::borrow(tensor.dtype(), tensor.shape(), frame.operands[i]);
     }
-    if (!lowered_) return Eval::run(node_, inputs, outputs, frame.context);
+    if (!lowered_) return Eval::run(node_, inputs_, outputs_, frame.context);
     Tensors results;
-    lowered_->run(inputs, results, frame.context);
-    for (size_t i = 0; i < results.size(); ++i) copy_elements(results[i], 0, outputs[i], 0, outputs[i].size());
+    lowered_->run(inputs_, results, frame.context);
+    for (size_t i = 0; i < results.size(); ++i) copy_elements(results[i], 0, outputs_[i], 0, outputs_[i].size());
   }
 
  private:
   const Node& node_;
-  std::vector<View> operands_;
+  // The operands of the last run, which mostly lie where the next's do. A plan serves one call at a time.
+  mutable Tensors inputs_;
+  mutable Tensors outputs_;
   std::unique_ptr<Executable> lowered_;
 };
 

@@ -33,7 +33,8 @@ void split_step(Group& group, const Step& step, int64_t parts) {
   };
   const double bonus =
       task.rows / parts < task.rows_to_hide_weights && task.weight_bytes > step.views[0].bytes() ? 1.15 : 0.8;
-  const bool by_columns = balance(task.columns, task.column_grain) * bonus > balance(task.rows, task.row_grain);
+  const bool by_columns =
+      task.is_stepwise || balance(task.columns, task.column_grain) * bonus > balance(task.rows, task.row_grain);
   for (int64_t i = 0; i < parts; ++i) {
     Call call{group.first, {0, task.rows}, {0, task.columns}};
     Range& cut = by_columns ? call.columns : call.rows;
