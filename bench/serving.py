@@ -102,27 +102,39 @@ def engine_rate(case: Case, threads: int, callers: int, seconds: float) -> float
         return sum(pool.map(call, range(callers)))
 
 
-def _start(case: Case, threads: int, stack: ExitStack) -> tuple[int, list[Client]]:
-    """Starts a server, and returns its process id and its clients, each with an input of its own."""
+def program() -> Path:
+    """Returns the command that was built or installed with the Python package."""
     import ferrule
 
     built = Path(ferrule.__file__).parents[2] / "ferrule"
-    program = built if built.is_file() else Path(sys.executable).with_name("ferrule")
-    arguments = [str(program), "serve", f"model={case.path}", "--port=0", f"--threads={threads}", "--timeout=3600"]
+    return built if built.is_file() else Path(sys.executable).with_name("ferrule")
+
+
+def start(model: Path, threads: int, stack: ExitStack) -> tuple[int, int]:
+    """Starts a server on a free port of the loopback address, and returns its process id and that port."""
+    arguments = [str(program()), "serve", f"model={model}", "--port=0", f"--threads={threads}", "--timeout=3600"]
     environment = {name: value for name, value in os.environ.items() if name != "FERRULE_TOKEN"}
     server = stack.enter_context(subprocess.Popen(arguments, stdout=subprocess.PIPE, env=environment))
     stack.callback(server.terminate)
     if server.stdout is None or not (line := server.stdout.readline()):
         raise ConnectionError("the server did not start")
+    return server.pid, int(line.rpartition(b":")[2])
+
+
+def _start_with_clients(case: Case, threads: int, stack: ExitStack) -> tuple[int, list[Client]]:
+    """Returns a server's process id and its clients, each with an input of its own."""
+    import ferrule
+
+    process, port = start(case.path, threads, stack)
     model = ferrule.load(case.path, threads=1)
     ((name, array),) = case.feeds.items()
     clients = []
     for number in range(CLIENTS):
         own = np.roll(array, number)
         (expected,) = model.run({name: own}).values()
-        clients.append(Client(int(line.rpartition(b":")[2]), (name, own), expected))
+        clients.append(Client(port, (name, own), expected))
         stack.enter_context(clients[-1].socket)
-    return server.pid, clients
+    return process, clients
 
 
 def _resident_mb(process: int) -> float:
@@ -131,7 +143,7 @@ def _resident_mb(process: int) -> float:
 
 def _measure(case: Case, threads: int, settings: Settings) -> dict[str, float]:
     with ExitStack() as stack:
-        process, clients = _start(case, threads, stack)
+        process, clients = _start_with_clients(case, threads, stack)
         failed = load(clients, min(TURN_SECONDS, settings.seconds)).count(False)
         served, elapsed, memory = 0, 0.0, []
         own: dict[int, list[float]] = {callers: [] for callers in {1, threads}}

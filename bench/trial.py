@@ -55,7 +55,7 @@ def _describe(operand: Operand) -> str:
     if operand is None:
         return "_"
     values = operand if isinstance(operand, Drawn) else operand.array if isinstance(operand, Fed) else np.array(operand)
-    if isinstance(values, np.ndarray) and values.size <= 8:
+    if isinstance(values, np.ndarray) and values.size <= 8 and values.dtype != object:
         return ",".join(f"{value:g}" for value in values.ravel().tolist()).join("()" if values.ndim else ("", ""))
     return f"{values.dtype}[{'x'.join(map(str, values.shape))}]"
 
