@@ -5,7 +5,8 @@ ferrule_part(ir USES ferrule_core)
 
 ferrule_part(ops USES ferrule_ir)
 # The reference code that real models spend time in, since no back end has kernels for it or for its types.
-set_property(SOURCE ops/binary.cpp ops/detection.cpp ops/scan.cpp ops/scatter.cpp ops/sort.cpp PROPERTY COMPILE_OPTIONS -O2)
+set_property(SOURCE ops/binary.cpp ops/detection.cpp ops/lookup.cpp ops/scan.cpp ops/scatter.cpp ops/signal.cpp ops/sort.cpp
+                    ops/strings.cpp PROPERTY COMPILE_OPTIONS -O2)
 
 ferrule_part(formats EXCEPT open USES ferrule_ops dependency::protozero)
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "core/elements.h"
 #include "ir/eval.h"
@@ -9,15 +10,18 @@
 namespace ferrule {
 namespace {
 
-/// Texts that are equal where the elements are.
-std::vector<std::string> spellings(const Tensor& tensor) {
-  const std::span strings = tensor.elements<std::string>();
-  if (tensor.dtype() == DType::string) return {strings.begin(), strings.end()};
-  std::vector<std::string> texts;
+/// Calls `visit` with a text for each element, such that texts are equal where the elements are.
+void for_each_spelling(const Tensor& tensor, const std::function<void(const std::string&)>& visit) {
+  if (tensor.dtype() == DType::string) return void(std::ranges::for_each(tensor.elements<std::string>(), visit));
+  std::string text(sizeof(double) + 1, 0);
   visit_wide(tensor.dtype(), [&]<class T>(T) {
-    for (const T value : widen<T>(tensor)) texts.push_back(std::isnan(value) ? "" : fmt::format("{}", value + 0));
+    for (T value : widen<T>(tensor)) {
+      value = std::isnan(value) ? std::numeric_limits<T>::quiet_NaN() : value + 0;
+      std::memcpy(text.data(), &value, sizeof value);
+      text.back() = value > 0 ? '+' : '-';  // The bits alone do not tell a large uint64 from a negative int64.
+      visit(text);
+    }
   });
-  return texts;
 }
 
 }  // namespace
@@ -30,40 +34,62 @@ Type Lookup::infer(Builder&, const Values& in) const {
 }
 
 void Lookup::eval(Eval& e) const {
-  std::ranges::transform(spellings(e.input(0)), e.output().elements<int64_t>().begin(), [&](const std::string& text) {
+  int64_t* out = e.output().elements<int64_t>().data();
+  if (!table.empty()) {
+    for (const uint64_t number : widen<uint64_t>(e.input(0)))
+      *out++ = table[std::min<uint64_t>(number, table.size() - 1)];
+    return;
+  }
+  for_each_spelling(e.input(0), [&](const std::string& text) {
     const auto found = places.find(text);
-    return found == places.end() ? keys.size() : found->second;
+    *out++ = found == places.end() ? keys.size() : found->second;
   });
 }
 
 Value lookup(Value x, const Tensor& keys) {
   Lookup op = {keys, {}};
   int64_t place = 0;
-  for (std::string& text : spellings(keys)) op.places[std::move(text)] = place++;
+  const std::vector<uint64_t> numbers = is_integer(keys.dtype()) ? widen<uint64_t>(keys) : std::vector<uint64_t>();
+  if (!numbers.empty() && std::ranges::max(numbers) < 8 * numbers.size() + 1024) {
+    op.table.assign(std::ranges::max(numbers) + 2, keys.size());
+    for (const uint64_t number : numbers) op.table[number] = place++;
+  } else {
+    for_each_spelling(keys, [&](const std::string& text) { op.places[text] = place++; });
+  }
   return x.builder().add(std::move(op), {x});
+}
+
+void CountNgrams::add(std::span<const int64_t> run, int64_t column) {
+  expect(column >= 0 && column < width, "the index {} is not valid", column);
+  columns[Sizes(run.begin(), run.end())] = column;
+  int64_t prefix = 0;
+  for (const int64_t token : run) {
+    prefix = prefixes.try_emplace(checked_add(checked_mul(prefix, tokens), token), ends.size()).first->second;
+    if (prefix == std::ssize(ends)) ends.push_back(-1);
+  }
+  ends[prefix] = column;
 }
 
 Type CountNgrams::infer(Builder&, const Values& in) const {
   expect(in[0].dtype() == DType::i64 && in[0].rank() == 2, "expected a matrix of tokens, got {}", in[0].type());
-  for (const auto& [run, column] : columns) expect(column >= 0 && column < width, "the index {} is not valid", column);
   return {DType::f32, {in[0].dim(0), width}};
 }
 
 void CountNgrams::eval(Eval& e) const {
-  const Sizes tokens = widen<int64_t>(e.input(0));
+  const Sizes text = widen<int64_t>(e.input(0));
   const int64_t length = e.input(0).shape()[1];
   const std::span counts = e.output().elements<float>();
   std::ranges::fill(counts, 0);
-  for (int64_t start = 0; start < std::ssize(tokens); ++start) {
-    if (e.context.poll) e.context.poll();
-    const int64_t end = (start / length + 1) * length;
-    for (int64_t step = 1; step - 1 <= most_skipped && (step == 1 || start + step < end); ++step) {
-      Sizes run;
-      for (int64_t at = start; at < end; at += step) {
-        run.push_back(tokens[at]);
-        const auto next = columns.lower_bound(run);
-        if (next == columns.end() || std::ranges::mismatch(run, next->first).in1 != run.end()) break;
-        if (next->first == run && (step == 1 || run.size() > 1)) ++counts[start / length * width + next->second];
+  for (int64_t row = 0, start = 0; start < std::ssize(text); ++row) {
+    for (const int64_t end = start + length; start < end; ++start) {
+      if (e.context.poll && (most_skipped > 16 || start % 256 == 0)) e.context.poll();
+      for (int64_t step = 1; step - 1 <= most_skipped && (step == 1 || start + step < end); ++step) {
+        for (int64_t at = start, prefix = 0; at < end && text[at] >= 0 && text[at] < tokens; at += step) {
+          const auto longer = prefixes.find(prefix * tokens + text[at]);
+          if (longer == prefixes.end()) break;
+          prefix = longer->second;
+          if (ends[prefix] >= 0 && (step == 1 || at > start)) ++counts[row * width + ends[prefix]];
+        }
       }
     }
   }

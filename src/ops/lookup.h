@@ -14,6 +14,7 @@ struct Lookup {
   static constexpr std::string_view name = "lookup";
   Tensor keys;
   std::unordered_map<std::string, int64_t> places;
+  Sizes table = {};  ///< The place of each number from 0 on, if the keys are small integers.
 
   Type infer(Builder&, const Values& in) const;
   void eval(Eval& e) const;
@@ -24,9 +25,16 @@ Value lookup(Value x, const Tensor& keys);
 /// Counts, in each row of an int64 matrix, the runs of tokens that lie up to `most_skipped` others apart.
 struct CountNgrams {
   static constexpr std::string_view name = "count_ngrams";
-  std::map<Sizes, int64_t> columns;  ///< The column of the float32 result for each run.
+  int64_t tokens;  ///< Those from 0 up to this are in the vocabulary.
   int64_t width;
   int64_t most_skipped;
+  std::map<Sizes, int64_t> columns = {};  ///< The column of the float32 result for each run.
+  /// The same as a trie. The runs' prefixes are numbered, the empty one being 0, and prefix·tokens + token leads to a
+  /// longer one.
+  std::unordered_map<int64_t, int64_t> prefixes = {};
+  Sizes ends = {-1};  ///< The column of each prefix that is a whole run.
+
+  void add(std::span<const int64_t> run, int64_t column);
 
   Type infer(Builder&, const Values& in) const;
   void eval(Eval& e) const;

@@ -5,6 +5,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/overlap.h"
 #include "ops/range.h"
 #include "ops/sample.h"
 #include "ops/scatter.h"
@@ -77,27 +78,69 @@ Value unfold(Value x, const Window& window, double fill, const Shape& overhang) 
   return flatten(transpose(x, order), kernel, kernel + rank);
 }
 
+Type OverlapAdd::infer(Builder& b, const Values& in) const {
+  window.validate(in[0]);
+  expect(std::ssize(sizes) == window.rank() && is_numeric(in[0].dtype()), "cannot add {} up to {}", in[0].type(),
+         sizes);
+  b.require_equal(in[0].dim(-1), product(window.kernel) * channels, "the columns are not a whole number of patches");
+  return {in[0].dtype(), prefixed(prefixed({in[0].dim(0)}, sizes), {channels})};
+}
+
+Value OverlapAdd::lower(Builder& b, const Values& in) const {
+  const Shape places(in[0].shape().begin() + 1, in[0].shape().end() - 1);
+  Value offsets = full(b, DType::i64, prefixed(places, to_shape(window.kernel)), 0);
+  Value inside = b.scalar(DType::boolean, 1);
+  for (int i = 0; i < window.rank(); ++i) {
+    const Value at = positions(offsets, i) * b.size(window.strides[i]) +
+                     positions(offsets, window.rank() + i) * b.size(window.dilations[i]) - b.size(window.before[i]);
+    inside = inside & is_inside(at, sizes[i]);
+    offsets = offsets * b.size(sizes[i]) + at;
+  }
+  // The offset -1 puts what falls outside into an extra last pixel.
+  offsets = flatten(where(inside, offsets, -1), 0, offsets.rank());
+  const Value zeros = full(b, in[0].dtype(), {in[0].dim(0), product(sizes) + 1, channels}, 0);
+  const Value updates = reshape(in[0], {in[0].dim(0), offsets.dim(0), channels});
+  return reshape(narrow(scatter(zeros, offsets, updates, 1, Reduce::Kind::sum), 1, 0, product(sizes)),
+                 infer(b, in).shape);
+}
+
 Value fold(Value columns, const Shape& sizes, const Window& window) {
   Builder& b = columns.builder();
   expect(columns.rank() == 3, "expected columns of rank 3, got {}", columns.type());
-  const Value offsets = patch_offsets(b, sizes, window, {}, false);
-  const Dim channels = floor_div(columns.dim(1), offsets.dim(2));
-  b.require_equal(channels * offsets.dim(2), columns.dim(1), "the columns are not a whole number of patches");
-  const Value updates = reshape(columns, {columns.dim(0), channels, offsets.dim(2) * columns.dim(2)});
-  // The offset -1 puts the padding into an extra last element.
-  const Value zeros = full(b, columns.dtype(), {columns.dim(0), channels, product(sizes) + 1}, 0);
-  const Value sums = scatter(zeros, flatten(offsets, 0, offsets.rank()), updates, 2, Reduce::Kind::sum);
-  return reshape(narrow(sums, 2, 0, product(sizes)), prefixed({columns.dim(0), channels}, sizes));
+  const Shape places = spatial_sizes(window.output_shape(full(b, DType::u8, prefixed({1, 1}, sizes), 0), 1));
+  const int64_t taps = product(window.kernel);
+  const Dim channels = floor_div(columns.dim(1), taps);
+  b.require_equal(channels * taps, columns.dim(1), "the columns are not a whole number of patches");
+  const Shape shape = prefixed({columns.dim(0), channels}, sizes);
+  const Dim planes = columns.dim(0) * channels;
+
+  bool are_tiles = true;
+  Axes order = {0};
+  for (int i = 0; i < window.rank(); ++i) {
+    are_tiles &= window.strides[i] == window.kernel[i] && window.dilations[i] == 1 && window.before[i] == 0 &&
+                 places[i] * window.kernel[i] == sizes[i];
+    order.insert(order.end(), {1 + window.rank() + i, 1 + i});
+  }
+  if (are_tiles)
+    return reshape(transpose(reshape(columns, prefixed(prefixed({planes}, to_shape(window.kernel)), places)), order),
+                   shape);
+  const Value patches = move_axis(reshape(columns, prefixed({planes, taps}, places)), 1, -1);
+  return reshape(b.add(OverlapAdd{window, sizes, 1}, {patches}), shape);
 }
 
 Value max_pool_offsets(Value x, Value pooled, const Pool& op, bool column_major) {
-  x.builder().require_at_least(product(spatial_sizes(x.shape())) * kMostWaste + kHarmlessWaste,
-                               product(op.window.kernel), "the window is far larger than the input");
-  const Value offsets = patch_offsets(x.builder(), spatial_sizes(x.shape()), op.window, op.overhang, column_major);
-  const Value patches = unfold(x, op.window, 0, op.overhang);
+  return x.builder().add(PoolOffsets{{}, op, column_major}, {x, pooled});
+}
+
+Value PoolOffsets::lower(Builder& b, const Values& in) const {
+  const auto [x, pooled] = std::pair(in[0], in[1]);
+  b.require_at_least(product(spatial_sizes(x.shape())) * kMostWaste + kHarmlessWaste, product(pool.window.kernel),
+                     "the window is far larger than the input");
+  const Value offsets = patch_offsets(b, spatial_sizes(x.shape()), pool.window, pool.overhang, column_major);
+  const Value patches = unfold(x, pool.window, 0, pool.overhang);
   const Value wins = is_equal(patches, unsqueeze(pooled, {2})) | ~is_equal(patches, patches);
   const Value tap = arg_reduce(wins & is_less_equal(0, offsets), 2, true, true);
-  const Value places = flatten(squeeze(offsets, {0, 1}), 1, op.window.rank() + 1);
+  const Value places = flatten(squeeze(offsets, {0, 1}), 1, pool.window.rank() + 1);
   const Value taps = flatten(flatten(tap, 3, tap.rank()), 0, 3);
   return reshape(gather_elements(places, taps, 0), pooled.shape());
 }
@@ -153,25 +196,32 @@ Value deformable_conv(Value x, Value weights, Value bias, Value offsets, Value m
   require_shape(weights, prefixed({weights.dim(0), floor_div(x.dim(1), groups)}, to_shape(window.kernel)),
                 "the weights");
 
-  // Each offset group is an image of its own, which is read at points [images, kernel..., places...].
+  // Each offset group is an image of its own, which is read at points [images, places..., kernel...].
   const Dim images = batch * offset_groups;
-  const Shape points = prefixed(prefixed({images}, to_shape(window.kernel)), places);
+  const Shape points = prefixed(prefixed({images}, places), to_shape(window.kernel));
+  const auto by_point = [&](Value by_tap) {
+    return reshape(transpose_matrices(reshape(by_tap, {images, taps, product(places)})), points);
+  };
   const Value moves = reshape(promoted(offsets), {images * taps, rank, product(places)});
   Values coordinates;
   for (int i = 0; i < rank; ++i) {
-    const Value move = reshape(narrow(moves, 1, i, 1), points);
-    const Value tap = positions(move, 1 + i) * b.size(window.dilations[i]) - b.size(window.before[i]);
-    coordinates.push_back(move + cast(tap + positions(move, 1 + rank + i) * b.size(window.strides[i]), move.dtype()));
+    const Value move = by_point(narrow(moves, 1, i, 1));
+    const Value tap = positions(move, 1 + rank + i) * b.size(window.dilations[i]) - b.size(window.before[i]);
+    const Value usual = tap + positions(move, 1 + i) * b.size(window.strides[i]);
+    coordinates.push_back(
+        move + cast(broadcast_to(usual, prefixed({1}, Shape(points.begin() + 1, points.end()))), move.dtype()));
   }
   const Dim width = floor_div(x.dim(1), offset_groups);
   const Value pictures = move_axis(reshape(x, prefixed({images, width}, spatial_sizes(x.shape()))), 1, -1);
   Value read = sample_at(pictures, positions(coordinates[0], 0), coordinates, {Filter::Kind::linear}, std::nullopt);
-  if (mask) read = read * unsqueeze(reshape(mask, points), {-1});
+  if (mask) read = read * unsqueeze(by_point(mask), {-1});
 
-  const Value patches = transpose(reshape(read, {batch, offset_groups, taps, product(places), width}), {0, 1, 4, 2, 3});
-  const Dim depth = weights.dim(1) * taps;
-  const Value filters = reshape(weights, {groups, floor_div(weights.dim(0), groups), depth});
-  const Value y = reshape(matmul(filters, reshape(patches, {batch, groups, depth, product(places)})), shape);
+  const Value pixels = transpose(reshape(read, {batch, offset_groups, product(places), taps, width}), {0, 2, 3, 1, 4});
+  const Value patches = move_axis(reshape(pixels, {batch * product(places), taps, groups, weights.dim(1)}), 2, 0);
+  const Value filters =
+      transpose(reshape(weights, {groups, floor_div(weights.dim(0), groups), weights.dim(1), taps}), {0, 3, 2, 1});
+  const Value sums = move_axis(matmul(flatten(patches, 2, 4), flatten(filters, 1, 3)), 0, 1);
+  const Value y = move_axis(reshape(sums, prefixed(prefixed({batch}, places), {weights.dim(0)})), -1, 1);
   return bias ? y + along(bias, y, 1) : y;
 }
 

@@ -18,14 +18,15 @@ using Cell = Recurrent::Cell;
 struct Step {
   const Recurrent& op;
   const RecurrentInputs& in;
+  double cell_clip;
   Dim width = in.hidden.dim(1);
 
   Value gates(Value stacked, int first, int count = 1) const {
     return narrow(stacked, -1, first * width, count * width);
   }
-  Value gate(Value x) const { return op.gate(clipped(x)); }
-  Value candidate(Value x) const { return op.candidate(clipped(x)); }
-  Value clipped(Value x) const { return std::isinf(op.clip) ? x : clamp(x, -op.clip, op.clip); }
+  Value gate(Value x) const { return op.gate(clipped(x, op.clip)); }
+  Value candidate(Value x) const { return op.candidate(clipped(x, op.clip)); }
+  static Value clipped(Value x, double bound) { return std::isinf(bound) ? x : clamp(x, -bound, bound); }
   Value recur(Value hidden, int first, int count) const {
     return matmul(hidden, transpose_matrices(narrow(in.hidden_weights, 0, first * width, count * width)));
   }
@@ -49,7 +50,7 @@ struct Step {
     };
     const Value input = opening(kInput, cell);
     const Value forget = op.couples_forget_gate ? 1 - input : opening(kForget, cell);
-    const Value next = forget * cell + input * candidate(gates(sums, kCandidate));
+    const Value next = clipped(forget * cell + input * candidate(gates(sums, kCandidate)), cell_clip);
     return {opening(kOutput, next) * op.output(next), next};
   }
 
@@ -73,6 +74,35 @@ Value project(const Recurrent& op, const RecurrentInputs& in) {
     hidden_bias = pad(narrow(hidden_bias, 0, 0, 2 * width), {0}, {width});
   }
   return matmul(in.x, transpose_matrices(in.input_weights)) + (in.input_bias + hidden_bias);
+}
+
+/// Names the inputs of a `Recurrence`.
+RecurrentInputs unpack_projected(const Recurrent& op, const Values& in) {
+  Values all = {in[0], {}, in[1], {}};
+  all.insert(all.end(), in.begin() + 2, in.end());
+  return op.unpack(all);
+}
+
+Types checked_types(const Recurrent& op, const RecurrentInputs& in) {
+  expect_float(in.x);
+  const Dim& batch = in.x.dim(1);
+  const Dim& width = in.hidden_weights.dim(1);
+  const Dim rows = op.gates() * width;
+  const auto require = [&](Value value, const Shape& shape, std::string_view what) {
+    if (!value) return;
+    if (value != in.lengths) expect_same_dtype(in.x, value);
+    require_shape(value, shape, what);
+  };
+  if (!in.input_weights) require(in.x, {in.x.dim(0), batch, rows}, "the projected input");
+  require(in.input_weights, {rows, in.x.dim(2)}, "the input weights");
+  require(in.hidden_weights, {rows, width}, "the hidden weights");
+  for (const Value bias : {in.input_bias, in.hidden_bias}) require(bias, {rows}, "a bias");
+  for (const Value state : {in.hidden, in.cell}) require(state, {batch, width}, "the first state");
+  require(in.peepholes, {3 * width}, "the peepholes");
+  require(in.lengths, {batch}, "the lengths");
+  Types types(op.cell == Cell::lstm ? 3 : 2, {in.x.dtype(), {batch, width}});
+  types[0].shape.insert(types[0].shape.begin(), in.x.dim(0));
+  return types;
 }
 
 }  // namespace
@@ -103,57 +133,50 @@ RecurrentInputs Recurrent::unpack(const Values& in) const {
   return named;
 }
 
-Types Recurrent::infer(Builder&, const Values& values) const {
-  const RecurrentInputs in = unpack(values);
-  expect_float(in.x);
-  const Dim& batch = in.x.dim(1);
-  const Dim& width = in.hidden_weights.dim(1);
-  const Dim rows = gates() * width;
-  const auto require = [&](Value value, const Shape& shape, std::string_view what) {
-    if (!value) return;
-    if (value != in.lengths) expect_same_dtype(in.x, value);
-    require_shape(value, shape, what);
-  };
-  require(in.input_weights, {rows, in.x.dim(2)}, "the input weights");
-  require(in.hidden_weights, {rows, width}, "the hidden weights");
-  for (const Value bias : {in.input_bias, in.hidden_bias}) require(bias, {rows}, "a bias");
-  for (const Value state : {in.hidden, in.cell}) require(state, {batch, width}, "the first state");
-  require(in.peepholes, {3 * width}, "the peepholes");
-  require(in.lengths, {batch}, "the lengths");
-  Types types(cell == Cell::lstm ? 3 : 2, {in.x.dtype(), {batch, width}});
-  types[0].shape.insert(types[0].shape.begin(), in.x.dim(0));
-  return types;
+Types Recurrent::infer(Builder&, const Values& in) const { return checked_types(*this, unpack(in)); }
+
+Values Recurrent::lower(Builder& b, const Values& in) const {
+  Values wide;
+  for (const Value value : in) wide.push_back(promoted(value));
+  Values inputs = {project(*this, unpack(wide)), wide[2]};
+  inputs.insert(inputs.end(), wide.begin() + 4, wide.end());
+  if (has_lengths) inputs.back() = cast(inputs.back(), DType::i64);
+  Values results = b.add_node(Recurrence{*this}, std::move(inputs));
+  for (Value& result : results) result = cast(result, in[0].dtype());
+  return results;
 }
 
-Values Recurrent::lower(Builder& b, const Values& values) const {
+Types Recurrence::infer(Builder&, const Values& in) const { return checked_types(layer, unpack_projected(layer, in)); }
+
+Values Recurrence::lower(Builder& b, const Values& values) const {
   const Types types = infer(b, values);
-  Values wide;
-  for (const Value value : values) wide.push_back(promoted(value));
-  const RecurrentInputs in = unpack(wide);
+  const RecurrentInputs in = unpack_projected(layer, values);
   const Dim steps = in.x.dim(0);
-  Values inputs = {project(*this, in)};
-  if (in.lengths) inputs.push_back(is_less(positions(inputs[0], 0), unsqueeze(cast(in.lengths, DType::i64), {1})));
+  Values inputs = {reshape(in.x, {steps, in.x.dim(1), layer.gates() * types[1].shape[1]})};
+  if (in.lengths) inputs.push_back(is_less(positions(inputs[0], 0), unsqueeze(in.lengths, {1})));
   Values state;
   for (const Value part : {in.hidden, in.cell}) {
     if (part) state.push_back(reshape(part, types[1].shape));
   }
 
-  const Step step{*this, in};
+  const Step step{layer, in, cell_clip};
   Value outputs;
   if (steps == 1) {
     for (Value& input : inputs) input = squeeze(input, {0});
     const Trip trip = step(inputs, state);
     std::tie(outputs, state) = std::pair(trip.scanned[0], trip.carried);
   } else {
-    for (Value& input : inputs) input = reverse ? ferrule::reverse(input, 0) : input;
+    for (Value& input : inputs) input = layer.reverse ? reverse(input, 0) : input;
     state = loop_over(inputs, state, step);
-    outputs = reverse ? ferrule::reverse(state.back(), 0) : state.back();
+    outputs = layer.reverse ? reverse(state.back(), 0) : state.back();
     state.pop_back();
   }
   state.insert(state.begin(), outputs);
-  for (size_t i = 0; i < state.size(); ++i) state[i] = cast(reshape(state[i], types[i].shape), types[i].dtype);
+  for (size_t i = 0; i < state.size(); ++i) state[i] = reshape(state[i], types[i].shape);
   return state;
 }
+
+Dim Recurrence::work(const Node& node) { return 2 * product(node.inputs[0].shape()) * node.inputs[1].dim(1); }
 
 Dim Recurrent::work(const Node& node) {
   const Values& in = node.inputs;

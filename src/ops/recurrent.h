@@ -72,6 +72,19 @@ struct Recurrent {
 
 Values recurrent(const RecurrentInputs& inputs, Recurrent op);
 
+/// The steps of a `Recurrent` layer, once its input has been through the input weights and has all the biases that it
+/// can take. It has the layer's inputs less those weights and their bias, and any lengths are int64.
+struct Recurrence {
+  static constexpr std::string_view name = "recurrence";
+  Recurrent layer;
+  double cell_clip = HUGE_VAL;  ///< Bounds an LSTM's cell state.
+
+  Types infer(Builder&, const Values& in) const;
+  Values lower(Builder& b, const Values& in) const;
+  static Dim work(const Node& node);
+  std::string attributes() const { return layer.attributes(); }
+};
+
 /// Restacks the equal parts of the first axis: part i of the result is part `order[i]`. PyTorch's, Paddle's and Keras's
 /// LSTM gates need {0, 3, 1, 2}, and the first two's GRU gates {1, 0, 2}.
 Value reorder_gates(Value stacked, const Axes& order);

@@ -1,6 +1,8 @@
 #include "ops/regex.h"
 
 #include <algorithm>
+#include <array>
+#include <map>
 
 #include "ir/eval.h"
 #include "ops/strings.h"
@@ -171,37 +173,90 @@ class Parser {
   std::wstring_view rest_;
 };
 
-bool matches(const Steps& steps, const std::wstring& text) {
-  const Ranges word = word_letters();
-  std::vector<size_t> reached_at(steps.size() + 1, SIZE_MAX);
-  std::vector<int> open = {0};
-  for (size_t at = 0; at <= text.size() && !open.empty(); ++at) {
-    const bool is_boundary = (at > 0 && holds(word, text[at - 1])) != holds(word, text[at]);
-    std::vector<int> later;
+/// Runs the steps as a deterministic automaton, whose states are found as texts reach them.
+class Matcher {
+ public:
+  explicit Matcher(const Steps& steps) : steps_(steps) {}
+
+  bool matches(const std::wstring& text) {
+    if (start_ == nullptr) start_ = find({0, kAtStart});
+    State* state = start_;
+    for (const wchar_t x : text) {
+      if (states_.size() > kMostStates) {
+        Key key = state->first;
+        states_.clear();
+        start_ = nullptr;
+        state = find(std::move(key));
+      }
+      State* unlisted = nullptr;
+      State*& next = x >= 0 && x < kListedLetters ? state->second.next[x] : unlisted;
+      if (next == nullptr) next = find(advance(state->first, x));
+      state = next;
+    }
+    std::optional<bool>& accepts = state->second.accepts;
+    if (!accepts) accepts = advance(state->first, kEnd).size() > 1;
+    return *accepts;
+  }
+
+ private:
+  static constexpr size_t kMostStates = 256;
+  static constexpr wchar_t kListedLetters = 128;
+  static constexpr wchar_t kEnd = kLastLetter + 1;
+  enum Past : int8_t { kAtStart = -3, kAfterWord, kAfterOther };
+
+  /// The steps that are open, and then a `Past`.
+  using Key = std::vector<int>;
+  struct Moves;
+  using State = std::pair<const Key, Moves>;
+  struct Moves {
+    std::array<State*, kListedLetters> next = {};
+    std::optional<bool> accepts;
+  };
+
+  State* find(Key key) { return &*states_.try_emplace(std::move(key)).first; }
+
+  /// The steps that are open after a letter. After `kEnd`, one is if the text has matched.
+  Key advance(Key open, wchar_t x) const {
+    const int past = open.back();
+    open.pop_back();
+    const bool is_word = holds(word_, x);
+    std::vector<bool> is_reached(steps_.size() + 1);
+    Key later;
     while (!open.empty()) {
       const int i = open.back();
       open.pop_back();
-      if (std::exchange(reached_at[i], at) == at || i == length(steps)) continue;
-      const auto& [kind, target, ranges] = steps[i];
-      if (holds(ranges, text[at])) later.push_back(i + 1);
+      if (is_reached[i]) continue;
+      is_reached[i] = true;
+      if (i == length(steps_)) {
+        if (x == kEnd) later.push_back(i);
+        continue;
+      }
+      const auto& [kind, target, ranges] = steps_[i];
+      if (holds(ranges, x)) later.push_back(i + 1);
       if (kind == fork) open.push_back(i + 1);
-      if (kind == fork || kind == jump || kind == (is_boundary ? boundary : no_boundary) ||
-          (kind == start && at == 0) || (kind == end && at == text.size())) {
+      if (kind == fork || kind == jump || kind == ((past == kAfterWord) != is_word ? boundary : no_boundary) ||
+          (kind == start && past == kAtStart) || (kind == end && x == kEnd)) {
         open.push_back(i + target);
       }
     }
-    open = std::move(later);
+    later.push_back(is_word ? kAfterWord : kAfterOther);
+    return later;
   }
-  return reached_at.back() == text.size();
-}
+
+  const Steps& steps_;
+  Ranges word_ = word_letters();
+  std::map<Key, Moves> states_;
+  State* start_ = nullptr;
+};
 
 }  // namespace
 
 Type MatchRegex::infer(Builder& b, const Values& in) { return AppendStrings::infer(b, in).with(DType::boolean); }
 
 void MatchRegex::eval(Eval& e) const {
+  Matcher matcher(steps);
   std::ranges::transform(e.input(0).elements<std::string>(), e.output().elements<bool>().begin(),
-                         [&](const std::string& text) { return matches(steps, letters_of(text)); });
+                         [&](const std::string& text) { return matcher.matches(letters_of(text)); });
 }
 
 Value match_regex(Value x, const std::string& pattern) {

@@ -10,6 +10,7 @@
 #include "ops/movement.h"
 #include "ops/range.h"
 #include "ops/reduce.h"
+#include "ops/resampling.h"
 
 namespace ferrule {
 namespace {
@@ -59,33 +60,24 @@ struct AxisResampler {
     return reshape(factors, std::move(shape));
   }
 
-  /// With few channels behind the axis, the weights are repeated for them, so that the product runs along whole rows.
-  Value weighted(Value x, Value weights) const {
-    constexpr int kFewChannels = 8;
-    if (axis != x.rank() - 2 || x.dim(-1) == 1 || x.dim(-1).highest() > kFewChannels)
-      return x * aligned_with(x, weights);
-    const Value row = flatten(broadcast_to(aligned_with(x, weights), {out, x.dim(-1)}), 0, 2);
-    return reshape(flatten(x, axis, x.rank()) * row, x.shape());
+  Value inside(Value positions) const { return fold_positions(positions, in, Border::edge); }
+
+  /// The positions and the weights are [output pixels, taps].
+  Value resample(Value x, Value positions, Value weights, bool normalizes) const {
+    if (op.exclude_outside) weights = where(is_inside(positions, in), weights, 0);
+    if (normalizes) weights = normalized(weights, sum(weights, {1}));
+    return x.builder().add(Resample{axis}, {x, inside(positions), weights});
   }
 
-  Value pixels(Value x, Value positions) const { return gather(x, fold_positions(positions, in, Border::edge), axis); }
-
   Value interpolate(Value x, Value at) const {
-    std::vector<Filter::Tap> taps = op.filter.taps(at);
-    if (!taps[0].weight) return pixels(x, taps[0].position);
-    Value total_weight;
-    if (op.exclude_outside) {
-      for (auto& [position, weight] : taps) {
-        weight = where(is_inside(position, in), weight, 0);
-        total_weight = total_weight ? total_weight + weight : weight;
-      }
+    Values positions;
+    Values weights;
+    for (const auto& [position, weight] : op.filter.taps(at)) {
+      if (!weight) return gather(x, inside(position), axis);
+      positions.push_back(position);
+      weights.push_back(weight);
     }
-    Value total;
-    for (const auto& [position, weight] : taps) {
-      const Value term = weighted(pixels(x, position), total_weight ? normalized(weight, total_weight) : weight);
-      total = total ? total + term : term;
-    }
-    return total;
+    return resample(x, stack(positions, 1), stack(weights, 1), op.exclude_outside);
   }
 
   /// The filter is stretched by the inverse scale, so the number of taps depends on the sizes.
@@ -94,11 +86,7 @@ struct AxisResampler {
     const Dim reach = max(ceil_div(2 * radius * in, max(2 * out - 1, 1)), radius);  // `out` may have been rounded up.
     const Value centre = unsqueeze(at, {1});
     const Value places = floor(centre) + (iota(x.builder(), 2 * reach, at.dtype()) - number(reach - 1));
-    const Value positions = cast(places, DType::i64);
-    Value weights = op.filter.weight((places - centre) * minimum(scale, 1));
-    if (op.exclude_outside) weights = where(is_inside(positions, in), weights, 0);
-    weights = normalized(weights, sum(weights, {1}));
-    return reduce(Reduce::Kind::sum, pixels(x, positions) * aligned_with(x, weights), {axis + 1}, false);
+    return resample(x, cast(places, DType::i64), op.filter.weight((places - centre) * minimum(scale, 1)), true);
   }
 
   static Value normalized(Value weights, Value total) { return weights / where(is_equal(total, 0), 1, total); }
@@ -183,6 +171,34 @@ std::optional<std::pair<int64_t, int64_t>> equivalent_fraction(float scale) {
 }
 
 }  // namespace
+
+Type Resample::infer(Builder& b, const Values& in) const {
+  expect_same_dtype(in[0], in[2]);
+  expect(in[1].dtype() == DType::i64 && in[1].rank() == 2, "expected a matrix of positions, got {}", in[1].type());
+  require_shape(in[2], in[1].shape(), "the weights");
+  Type type = Gather{axis}.infer(b, {in[0], in[1]});
+  type.shape.erase(type.shape.begin() + axis + 1);
+  return type;
+}
+
+Value Resample::lower(Builder& /*b*/, const Values& in) const {
+  constexpr int kFewTaps = 4;
+  const auto term = [&](Value positions, Value weights) {
+    Shape shape = weights.shape();
+    shape.resize(shape.size() + in[0].rank() - axis - 1, 1);
+    return gather(in[0], positions, axis) * reshape(weights, std::move(shape));
+  };
+  const Dim& taps = in[1].dim(1);
+  if (!taps.is_constant() || taps == 0 || taps.value() > kFewTaps)
+    return reduce(Reduce::Kind::sum, term(in[1], in[2]), {axis + 1}, false);
+  Value total;  // One tap at a time takes less memory.
+  for (int64_t tap = 0; tap < taps.value(); ++tap) {
+    const auto column = [&](Value table) { return squeeze(narrow(table, 1, tap, 1), {1}); };
+    const Value part = term(column(in[1]), column(in[2]));
+    total = total ? total + part : part;
+  }
+  return total;
+}
 
 Type Resize::infer(Builder& b, const Values& in) const {
   const Value x = in[0];

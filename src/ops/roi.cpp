@@ -13,12 +13,7 @@ namespace {
 constexpr int64_t kMostSamples = 1024;
 constexpr float kFarthest = 1e15F;
 
-/// What one cell reads along one axis. A cell's pixels and weights are the products of two of these.
-struct Cell {
-  std::vector<std::pair<int64_t, double>> taps;
-  double points = 1;  ///< Those outside the picture count too, as zeros.
-  bool has_outside = false;
-};
+using Cell = RoiPool::Cell;
 
 // Positions are computed in float32, as the formats' runtimes do, so that they round alike.
 
@@ -61,12 +56,12 @@ std::vector<Cell> aligned_cells(const RoiPool& op, float start, float end, int64
   return cells;
 }
 
-double pool_cell(bool takes_mean, const double* picture, int64_t width, const Cell& row, const Cell& column) {
+double pool_cell(bool takes_mean, const double* picture, const Sizes& strides, const Cell& row, const Cell& column) {
   if (row.taps.empty() || column.taps.empty()) return 0;
   double total = takes_mean || row.has_outside || column.has_outside ? 0 : -HUGE_VAL;
   for (const auto& [y, y_weight] : row.taps) {
     for (const auto& [x, x_weight] : column.taps) {
-      const double term = picture[y * width + x] * y_weight * x_weight;
+      const double term = picture[y * strides[2] + x * strides[3]] * y_weight * x_weight;
       total = takes_mean ? total + term : std::max(total, term);
     }
   }
@@ -84,34 +79,42 @@ Type RoiPool::infer(Builder& b, const Values& in) const {
   b.require_equal(in[1].dim(0), in[2].dim(0), complaint);
   expect(rows > 0 && columns > 0, "cannot pool to {} by {} cells", rows, columns);
   expect(samples <= kMostSamples, "the sampling ratio {} is over the limit of {}", samples, kMostSamples);
+  if (channels_last) return {in[0].dtype(), {in[1].dim(0), rows, columns, in[0].dim(3)}};
   return {in[0].dtype(), {in[1].dim(0), in[0].dim(1), rows, columns}};
+}
+
+std::vector<Cell> RoiPool::cells(float start, float end, int64_t count, int64_t size) const {
+  start *= static_cast<float>(scale);
+  end *= static_cast<float>(scale);
+  expect(std::abs(start) < kFarthest && std::abs(end) < kFarthest, "a region runs from {} to {}", start, end);
+  return kind == Kind::max ? whole_pixel_cells(start, end, count, size) : aligned_cells(*this, start, end, count, size);
+}
+
+int64_t RoiPool::checked_image(int64_t image, int64_t batch) {
+  expect(image >= 0 && image < batch, "there is no image {} in a batch of {}", image, batch);
+  return image;
 }
 
 void RoiPool::eval(Eval& e) const {
   if (e.output().size() == 0) return;
-  const Sizes& shape = e.input(0).shape();
+  const Axes order = channels_last ? Axes{0, 3, 1, 2} : Axes{0, 1, 2, 3};
+  const Sizes shape = permute(e.input(0).shape(), order);
+  const Sizes strides = permute(dense_strides(e.input(0).shape()), order);
+  const Sizes out_strides = permute(dense_strides(e.output().shape()), order);
   const std::vector<double> x = widen<double>(e.input(0));
   const std::vector<double> corners = widen<double>(e.input(1));
   const Sizes images = widen<int64_t>(e.input(2));
-  std::vector<double> results;
-  results.reserve(e.output().size());
-  for (size_t region = 0; region < images.size(); ++region) {
-    expect(images[region] >= 0 && images[region] < shape[0], "there is no image {} in a batch of {}", images[region],
-           shape[0]);
-    const auto cells = [&](int corner, int64_t count, int64_t size) {
-      const float start = static_cast<float>(corners[4 * region + corner]) * static_cast<float>(scale);
-      const float end = static_cast<float>(corners[4 * region + corner + 2]) * static_cast<float>(scale);
-      expect(std::abs(start) < kFarthest && std::abs(end) < kFarthest, "a region runs from {} to {}", start, end);
-      return kind == Kind::max ? whole_pixel_cells(start, end, count, size)
-                               : aligned_cells(*this, start, end, count, size);
-    };
-    const std::vector<Cell> down = cells(1, rows, shape[2]);
-    const std::vector<Cell> across = cells(0, columns, shape[3]);
+  std::vector<double> results(e.output().size());
+  for (int64_t region = 0; region < std::ssize(images); ++region) {
+    const double* picture = x.data() + checked_image(images[region], shape[0]) * strides[0];
+    const auto corner = [&](int i) { return static_cast<float>(corners[4 * region + i]); };
+    const std::vector<Cell> down = cells(corner(1), corner(3), rows, shape[2]);
+    const std::vector<Cell> across = cells(corner(0), corner(2), columns, shape[3]);
     for (int64_t channel = 0; channel < shape[1]; ++channel) {
-      const double* picture = x.data() + (images[region] * shape[1] + channel) * shape[2] * shape[3];
-      for (const Cell& row : down) {
-        for (const Cell& column : across)
-          results.push_back(pool_cell(kind == Kind::align_mean, picture, shape[3], row, column));
+      for (int64_t cell = 0; cell < rows * columns; ++cell) {
+        results[region * out_strides[0] + channel * out_strides[1] + cell * out_strides[3]] =
+            pool_cell(kind == Kind::align_mean, picture + channel * strides[1], strides, down[cell / columns],
+                      across[cell % columns]);
       }
     }
   }

@@ -21,6 +21,17 @@ struct RoiPool {
   int64_t samples = 0;
   /// Whether pixel centres lie at halves. If not, a region is at least one pixel wide.
   bool half_pixel = false;
+  bool channels_last = false;  ///< Of the pictures and the result. Only a back end sets it.
+
+  /// What one cell reads along one axis. A cell's pixels and weights are the products of two of these.
+  struct Cell {
+    std::vector<std::pair<int64_t, double>> taps;
+    double points = 1;  ///< Those outside the picture count too, as zeros.
+    bool has_outside = false;
+  };
+  /// The cells between two corners, along an axis of this size.
+  std::vector<Cell> cells(float start, float end, int64_t count, int64_t size) const;
+  static int64_t checked_image(int64_t image, int64_t batch);
 
   Type infer(Builder& b, const Values& in) const;
   void eval(Eval& e) const;

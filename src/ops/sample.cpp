@@ -5,7 +5,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/range.h"
-#include "ops/whole.h"
+#include "ops/resampling.h"
 
 namespace ferrule {
 namespace {
@@ -50,12 +50,23 @@ Value is_inside(Value positions, const Dim& size) {
 Value sample_at(Value x, Value images, const Values& coordinates, const Filter& filter, std::optional<Border> border) {
   expect(x.rank() == std::ssize(coordinates) + 2 && x.rank() <= 6, "cannot sample {} along {} axes", x.type(),
          coordinates.size());
-  const Value pixels = flatten(as_float(x), 0, x.rank() - 1);
-  std::vector<Filter::Tap> corners = {{images, {}}};
+  Builder& b = x.builder();
+  Shape points = images.shape();
+  for (const Value along_axis : coordinates) points = broadcast_shapes(b, points, along_axis.shape());
+  Values inputs = {as_float(x), broadcast_to(images, points)};
+  for (const Value along_axis : coordinates)
+    inputs.push_back(broadcast_to(cast(along_axis, inputs[0].dtype()), points));
+  return cast(b.add(Sample{{}, filter, border}, std::move(inputs)), x.dtype());
+}
+
+Value Sample::lower(Builder& /*b*/, const Values& in) const {
+  const Value x = in[0];
+  const Value pixels = flatten(x, 0, x.rank() - 1);
+  std::vector<Filter::Tap> corners = {{in[1], {}}};
   for (int axis = 1; axis < x.rank() - 1; ++axis) {
     const Dim& size = x.dim(axis);
     std::vector<Filter::Tap> extended;
-    for (auto [position, weight] : filter.taps(cast(coordinates[axis - 1], pixels.dtype()))) {
+    for (auto [position, weight] : filter.taps(in[axis + 1])) {
       if (!border) weight = times(weight, cast(is_inside(position, size), pixels.dtype()));
       position = fold_positions(position, size, border.value_or(Border::edge));
       for (const Filter::Tap& corner : corners) {
@@ -69,7 +80,7 @@ Value sample_at(Value x, Value images, const Values& coordinates, const Filter& 
     const Value term = times(gather(pixels, position, 0), weight ? unsqueeze(weight, {-1}) : weight);
     total = total ? total + term : term;
   }
-  return cast(total, x.dtype());
+  return total;
 }
 
 Value grid_sample(Value x, Value grid, const Filter& filter, std::optional<Border> border, bool align_corners) {
@@ -96,21 +107,29 @@ Value GridSample::lower(Builder& b, const Values& in) const {
 Value affine_grid(Value theta, const Shape& sizes, bool align_corners) {
   Builder& b = theta.builder();
   expect_float(theta);
-  expect(theta.rank() == 3, "expected a batch of matrices, got {}", theta.type());
+  expect(theta.rank() == 3 && !sizes.empty(), "expected a batch of matrices, got {}", theta.type());
+  b.require_equal(theta.dim(2), std::ssize(sizes) + 1, "the matrices do not suit the grid's rank");
   b.require_equal(theta.dim(1), std::ssize(sizes), "the matrices do not suit the grid's rank");
   const Value matrices = transpose_matrices(promoted(theta));
-  Values columns = {full(b, matrices.dtype(), sizes, 1)};
-  for (int axis = 0; axis < std::ssize(sizes); ++axis) {
-    const Value twice = cast(positions(columns.back(), axis), matrices.dtype()) * 2;
-    const Value unit =
-        align_corners ? twice / size_like(twice, max(sizes[axis] - 1, 1)) : (twice + 1) / size_like(twice, sizes[axis]);
-    columns.insert(columns.begin(), broadcast_to(unit - 1, sizes));
-  }
-  const Value points = flatten(stack(columns, -1), 0, static_cast<int>(sizes.size()));
+  const int axes = static_cast<int>(sizes.size());
+  const auto units = [&](Value index, const Dim& size) {
+    const Value twice = cast(index, matrices.dtype()) * 2;
+    return (align_corners ? twice / size_like(twice, max(size - 1, 1)) : (twice + 1) / size_like(twice, size)) - 1;
+  };
+  // The last axis is multiplied out first, so that each row of the product is a whole line of the grid.
+  const Value across = unsqueeze(units(iota(b, sizes.back()), sizes.back()), {1});
+  const Value line = across * narrow(matrices, 1, 0, 1) + narrow(matrices, 1, axes, 1);
+  const Value slopes =
+      broadcast_to(unsqueeze(narrow(matrices, 1, 1, axes - 1), {2}), {theta.dim(0), axes - 1, sizes.back(), axes});
+  const Shape lines(sizes.begin(), sizes.end() - 1);
+  Values columns = {full(b, matrices.dtype(), lines, 1)};
+  for (int axis = 0; axis < axes - 1; ++axis)
+    columns.insert(columns.begin(), broadcast_to(units(positions(columns.back(), axis), sizes[axis]), lines));
+  const Value points = reshape(stack(columns, -1), {product(lines), axes});
   Shape shape = sizes;
   shape.insert(shape.begin(), theta.dim(0));
-  shape.emplace_back(std::ssize(sizes));
-  return cast(reshape(matmul(points, matrices), shape), theta.dtype());
+  shape.emplace_back(axes);
+  return cast(reshape(matmul(points, flatten(concat({slopes, unsqueeze(line, {1})}, 1), 2, 4)), shape), theta.dtype());
 }
 
 Value crop_and_resize(Value x, Value boxes, Value images, const Dim& height, const Dim& width, const Filter& filter,

@@ -9,6 +9,7 @@
 #include "ops/gather.h"
 #include "ops/items.h"
 #include "ops/movement.h"
+#include "ops/unstack.h"
 
 namespace ferrule {
 namespace {
@@ -17,6 +18,8 @@ namespace {
 constexpr int64_t kMostListed = 256;
 // A loop that puts a sequence into itself would otherwise never settle on a type.
 constexpr int kMaxNesting = 16;
+
+bool can_list(const Dim& count) { return count.is_constant() && count.value() > 0 && count.value() <= kMostListed; }
 
 void expect_container(Value x) { expect(is_container(x.dtype()), "expected a sequence or optional, got {}", x.type()); }
 
@@ -96,8 +99,9 @@ Type Pack::infer(Builder&, const Values& in) const {
 }
 
 void Pack::eval(Eval& e) {
-  // An input may lie in memory that the back end uses again.
-  std::ranges::transform(e.inputs, e.output().elements<Tensor>().begin(), &Tensor::clone);
+  // An input with no owner may lie in memory that the back end uses again.
+  std::ranges::transform(e.inputs, e.output().elements<Tensor>().begin(),
+                         [](const Tensor& item) { return item.owners() > 0 ? item : item.clone(); });
 }
 
 void Unpack::eval(Eval& e) {
@@ -163,7 +167,7 @@ Value concat_items(Value sequence, int64_t axis) { return join_items(sequence, a
 Value stack_items(Value sequence, int64_t axis) { return join_items(sequence, axis, true); }
 
 Value make_items(Builder& b, const Dim& count, const std::function<Value(Value position)>& make) {
-  if (count.is_constant() && count.value() > 0 && count.value() <= kMostListed) {
+  if (can_list(count)) {
     Values items;
     for (int64_t i = 0; i < count.value(); ++i) items.push_back(make(b.size(i)));
     return pack(b, items);
@@ -172,7 +176,19 @@ Value make_items(Builder& b, const Dim& count, const std::function<Value(Value p
   return flatten(loop(b, b.size(count), {}, {}, one)[0], 0, 2);
 }
 
+Type UnstackItems::infer(Builder&, const Values& in) {
+  Type item = in[0].type();
+  item.shape.erase(item.shape.begin());
+  return {DType::sequence, {in[0].dim(0)}, std::make_shared<const Type>(std::move(item))};
+}
+
+Value UnstackItems::lower(Builder& b, const Values& in) {
+  return reshape(make_items(b, in[0].dim(0), [&](Value position) { return gather(in[0], position, 0); }),
+                 {in[0].dim(0)});
+}
+
 Value unstack_items(Value x, int64_t axis) {
+  if (!can_list(x.dim(axis)) && is_numeric(x.dtype())) return x.builder().add(UnstackItems{}, {move_axis(x, axis, 0)});
   return make_items(x.builder(), x.dim(axis), [&](Value position) { return gather(x, position, axis); });
 }
 

@@ -19,9 +19,12 @@ namespace {
 
 constexpr std::string_view kSpaces = " \t\n\v\f\r";
 
-std::string_view skip_spaces(std::string_view text) {
-  return text.substr(std::min(text.find_first_not_of(kSpaces), text.size()));
+bool is_space(char x) { return x == ' ' || (x >= '\t' && x <= '\r'); }
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char x) { return x < 128; });
 }
+
+std::string_view skip_spaces(std::string_view text) { return {std::ranges::find_if_not(text, is_space), text.end()}; }
 
 std::string_view trimmed(std::string_view text) {
   text = skip_spaces(text);
@@ -52,17 +55,19 @@ std::string write_number(T value, DType dtype) {
   return fmt::format("{}", value);
 }
 
-std::vector<std::string_view> split_text(std::string_view text, std::string_view delimiter, int64_t most_splits) {
-  std::vector<std::string_view> parts;
+/// Adds the parts to a list, and returns how many they are.
+int64_t split_text(std::string_view text, std::string_view delimiter, int64_t most_splits,
+                   std::vector<std::string_view>& parts) {
+  const auto before = std::ssize(parts);
   if (delimiter.empty()) text = skip_spaces(text);
-  while (std::ssize(parts) != most_splits) {
-    const size_t end = delimiter.empty() ? text.find_first_of(kSpaces) : text.find(delimiter);
-    if (end == std::string_view::npos) break;
+  while (std::ssize(parts) - before != most_splits) {
+    const size_t end = delimiter.empty() ? std::ranges::find_if(text, is_space) - text.begin() : text.find(delimiter);
+    if (end >= text.size()) break;
     parts.push_back(text.substr(0, end));
     text = delimiter.empty() ? skip_spaces(text.substr(end)) : text.substr(end + delimiter.size());
   }
   if (!text.empty() || !delimiter.empty()) parts.push_back(text);
-  return parts;
+  return std::ssize(parts) - before;
 }
 
 /// Makes the thread's multibyte functions read UTF-8 while it lives.
@@ -113,7 +118,11 @@ Type AppendStrings::infer(Builder&, const Values& in) {
 
 void AppendStrings::eval(Eval& e) {
   std::ranges::transform(e.input(0).elements<std::string>(), e.input(1).elements<std::string>(),
-                         e.output().elements<std::string>().begin(), std::plus());
+                         e.output().elements<std::string>().begin(), [](const std::string& x, const std::string& y) {
+                           std::string both;
+                           both.reserve(x.size() + y.size());
+                           return std::move(both.append(x).append(y));
+                         });
 }
 
 Types SplitStrings::infer(Builder& b, const Values& in) const {
@@ -123,17 +132,15 @@ Types SplitStrings::infer(Builder& b, const Values& in) const {
 }
 
 void SplitStrings::eval(Eval& e) const {
-  std::vector<std::vector<std::string_view>> rows;
+  std::vector<std::string_view> all;
   Sizes counts;
-  for (const std::string& text : e.input(0).elements<std::string>()) {
-    counts.push_back(std::ssize(rows.emplace_back(split_text(text, delimiter, most_splits))));
-  }
+  for (const std::string& text : e.input(0).elements<std::string>())
+    counts.push_back(split_text(text, delimiter, most_splits, all));
   const int64_t width = counts.empty() ? 0 : std::ranges::max(counts);
   e.define(parts, width);
   const std::span out = e.output(0).elements<std::string>();
-  for (int64_t i = 0; i < std::ssize(rows); ++i) {
-    rows[i].resize(width);
-    std::ranges::copy(rows[i], out.begin() + i * width);
+  for (int64_t row = 0, next = 0; row < std::ssize(counts); ++row) {
+    for (int64_t i = 0; i < width; ++i) out[row * width + i] = i < counts[row] ? all[next++] : std::string_view();
   }
   narrow(counts, e.output(1));
 }
@@ -142,6 +149,11 @@ void ChangeCase::eval(Eval& e) const {
   const Utf8Locale locale;
   auto out = e.output().elements<std::string>().begin();
   for (const std::string& text : e.input(0).elements<std::string>()) {
+    if (is_ascii(text)) {
+      for (char& x : * out++ = text)
+        x = static_cast<char>(static_cast<unsigned>(x - (to_upper ? 'a' : 'A')) < 26 ? x ^ ' ' : x);
+      continue;
+    }
     std::string changed;
     std::mbstate_t state = {};
     for (const wchar_t letter : letters_of(text)) {
@@ -154,6 +166,7 @@ void ChangeCase::eval(Eval& e) const {
 }
 
 std::wstring letters_of(std::string_view text) {
+  if (is_ascii(text)) return {text.begin(), text.end()};
   const Utf8Locale locale;
   std::wstring letters;
   for (std::mbstate_t state = {}; !text.empty();) {

@@ -11,6 +11,7 @@
 #include "ops/pool.h"
 #include "ops/quantized.h"
 #include "ops/reduce.h"
+#include "ops/resampling.h"
 #include "ops/resize.h"
 #include "ops/softmax.h"
 #include "ops/sort.h"
@@ -75,6 +76,7 @@ std::optional<Op> untransposed(const Op& op, const Axes& permutation) {
   if (const auto* concat = op.as<Concat>()) return Concat{permutation[concat->axis]};
   if (const auto* softmax = op.as<Softmax>()) return Softmax{permutation[softmax->axis], softmax->logarithm};
   if (const auto* gather = op.as<Gather>()) return Gather{permutation[gather->axis]};
+  if (const auto* resample = op.as<Resample>()) return Resample{permutation[resample->axis]};
   if (const auto* slice = op.as<Slice>()) return Slice{back(slice->starts), back(slice->sizes), back(slice->steps)};
   if (const auto* pad = op.as<Pad>()) return Pad{back(pad->before), back(pad->after)};
   if (const auto* broadcast = op.as<Broadcast>()) return Broadcast{back(broadcast->shape)};

@@ -14,6 +14,7 @@
 #include "ops/pool.h"
 #include "ops/quantized.h"
 #include "ops/reduce.h"
+#include "ops/resampling.h"
 #include "ops/softmax.h"
 
 namespace ferrule::testing {
@@ -88,11 +89,10 @@ void add_pictures(Cases& cases) {
     });
   }
   for (const int axis : {0, 1, 2}) {
-    cases.add("blend", {uniform({5, 6, 19}), uniform({7}, -5, 4, DType::i64), uniform({7})}, [axis](const Values& in) {
-      const Value first = gather(in[0], in[1], axis);
-      const Value weights = along(in[2], first, axis);
-      return first * weights + (1 - weights) * gather(in[0], -1 - in[1], axis);
-    });
+    for (const int64_t taps : {1, 2, 5}) {
+      cases.add("resample", {uniform({5, 6, 19}), uniform({7, taps}, -5, 4, DType::i64), uniform({7, taps})},
+                [axis](const Values& in) { return in[0].builder().add(Resample{axis}, in); });
+    }
   }
 }
 

@@ -5,7 +5,7 @@
 
 #include "backends/cpu/expanding_linear.h"
 #include "backends/cpu/integer_weights.h"
-#include "backends/cpu/kernels.h"
+#include "backends/cpu/layers.h"
 #include "core/clock.h"
 #include "core/memory.h"
 #include "ir/rewriter.h"
@@ -21,7 +21,7 @@ bool expands(const Node& node) {
 
 int64_t weight_bytes(const Node& node) {
   if (node.op.as<Linear>()) return expands(node) ? expanding_weight_bytes(node) : describe_weights(node).bytes();
-  return node.op.as<IntegerLinear>() ? integer_weight_bytes(node) : 0;
+  return node.op.as<IntegerLinear>() ? integer_weight_bytes(node) : recurrence_weight_bytes(node);
 }
 
 }  // namespace
@@ -45,10 +45,11 @@ class Backend::Target final : public plan::Target {
   std::unique_ptr<Kernel> kernel_for(const Node& node) override {
     if (node.op.as<Linear>()) return (expands(node) ? expanding_kernel : linear_kernel)(node, weights_);
     if (node.op.as<IntegerLinear>()) return integer_linear_kernel(node, weights_);
+    if (auto kernel = recurrence_kernel(node, weights_)) return kernel;
     const bool rounds = precision_ == Precision::fast && simd::processor().gains_from_int16();
     if (auto kernel = product_kernel(node, rounds ? simd::Arithmetic::int16 : simd::Arithmetic::float32)) return kernel;
     for (const auto make : {elementwise_kernel, byte_binary_kernel, lookup_kernel, pool_kernel, softmax_kernel,
-                            layer_norm_kernel, reduce_kernel, gather_kernel}) {
+                            layer_norm_kernel, reduce_kernel, gather_kernel, resampling_kernel, patch_kernel}) {
       if (auto kernel = make(node)) return kernel;
     }
     return nullptr;

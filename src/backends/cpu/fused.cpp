@@ -35,14 +35,6 @@ Value IntegerLinear::lower(Builder& b, const Values& in) const {
   return requantize ? b.add(*requantize, {sums}) : sums;
 }
 
-Value Blend::lower(Builder&, const Values& in) const {
-  const auto term = [&](int i) {
-    const Value slices = gather(in[0], in[1 + i], axis);
-    return slices * along(in[3 + i], slices, axis);
-  };
-  return term(0) + term(1);
-}
-
 Value Chain::lower(Builder& b, const Values& in) const {
   Values values = in;
   for (const Link& link : links) {

@@ -63,18 +63,6 @@ struct Lookup {
   static Dim work(const Node& node) { return product(node.type().shape); }
 };
 
-/// A weighted sum of two gathers from one float32 tensor, as in a linear resize. The inputs are x, two vectors of int64
-/// indices, and two vectors of weights.
-struct Blend {
-  static constexpr std::string_view name = "blend";
-  int axis;
-
-  Type infer(Builder& b, const Values& in) const { return Gather{axis}.infer(b, {in[0], in[1]}); }
-  Value lower(Builder& b, const Values& in) const;
-  static Dim work(const Node& node) { return 3 * product(node.type().shape); }
-  std::string attributes() const { return std::to_string(axis); }
-};
-
 /// A chain of elementwise operators that runs as one pass over memory.
 struct Chain {
   struct Link {

@@ -31,9 +31,6 @@ Rules group_norm_rules();
 /// A group norm over the last axis of three or more, with no transpose.
 Value lower_with_channels_last(const GroupNorm& op, const Values& in);
 
-/// Makes `Blend` nodes.
-Rules blend_rules();
-
 /// Makes `Lookup` nodes.
 Rules lookup_rules();
 

@@ -65,45 +65,9 @@ class GatherTask final : public Task {
   int64_t slice_bytes_;
 };
 
-/// Each row is one slice of the result.
-class BlendTask final : public Task {
- public:
-  static bool accepts(size_t /*operand*/, const View& /*view*/) { return false; }
-
-  BlendTask(const Blend& op, std::span<const View> operands)
-      : size_(operands[0].shape[op.axis]),
-        indices_(operands[1].size()),
-        slice_(product(std::span(operands[0].shape).subspan(op.axis + 1))) {
-    name = "blend";
-    rows = operands.back().size() / slice_;
-    cycles = pass_cycles(operands.back().size()) + 4 * static_cast<double>(rows);
-    scratch_bytes = indices_ * static_cast<int64_t>(sizeof(simd::Blending));
-  }
-
-  void run(const Frame& frame, Range range, Range /*columns*/) const override {
-    auto* list = reinterpret_cast<simd::Blending*>(frame.scratch);
-    for (int64_t i = 0; i < indices_; ++i) {
-      for (size_t tap = 0; tap < 2; ++tap) {
-        list[i].offsets[tap] = checked_index(element<int64_t>(frame.operands[1 + tap], i), size_) * slice_;
-        list[i].weights[tap] = element<float>(frame.operands[3 + tap], i);
-      }
-    }
-    for_each_item(range, indices_, [&](int64_t outer, Range part) {
-      simd::blend(frame.at(0) + outer * size_ * slice_, std::span(list + part.begin, list + part.end), slice_,
-                  frame.at(5) + (outer * indices_ + part.begin) * slice_);
-    });
-  }
-
- private:
-  int64_t size_;
-  int64_t indices_;
-  int64_t slice_;
-};
-
 }  // namespace
 
 std::unique_ptr<Kernel> gather_kernel(const Node& node) {
-  if (node.op.as<Blend>()) return plain_kernel<Blend, BlendTask>(node);
   const bool suits =
       node.op.as<Gather>() && (node.inputs[1].dtype() == DType::i64 || node.inputs[1].dtype() == DType::i32);
   return suits ? plain_kernel<Gather, GatherTask, true>(node) : nullptr;

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "backends/cpu/matrix.h"
+#include "backends/cpu/simd/layers.h"
 #include "ops/attention.h"
 
 namespace ferrule::cpu {
@@ -25,8 +27,12 @@ class Batch {
 
   Matrix at(float* data, int64_t item, int64_t first_row = 0) const {
     Matrix matrix = first_;
-    matrix.data = data + offset_at(item, sizes_, strides_) + first_row * first_.row_stride;
+    matrix.data = data + offset(item, first_row);
     return matrix;
+  }
+
+  int64_t offset(int64_t item, int64_t first_row = 0) const {
+    return offset_at(item, sizes_, strides_) + first_row * first_.row_stride;
   }
 
  private:
@@ -37,11 +43,97 @@ class Batch {
 
 bool has_adjacent_columns(const View& view) { return view.columns() == 1 || view.strides.back() == 1; }
 
+using Method = simd::PlainProduct::Method;
+
+/// How so few rows meet a right side where it lies, if they are few enough and it lies well.
+std::optional<Method> thin_method(int64_t rows, const Matrix& b, DType dtype) {
+  const int64_t lanes = simd::geometry().lanes * kFloat / static_cast<int64_t>(size_of(dtype));
+  if (b.row_stride == 1 && b.rows >= lanes && (rows <= 4 || b.columns <= 2)) return Method::dots;
+  const bool suits_tile = dtype == DType::f32 && b.columns % lanes == 0 && rows > 1;
+  if (b.column_stride == 1 && b.columns >= lanes && rows <= 4 && !suits_tile) return Method::rows;
+  return std::nullopt;
+}
+
+/// A `Multiplier` that leaves thin products to the code for them.
+class HeadMultiplier {
+ public:
+  HeadMultiplier(int64_t rows, const Matrix& b, simd::Arithmetic arithmetic)
+      : thin_(thin_method(rows, b, DType::f32)), multiplier_(rows, b, arithmetic) {}
+
+  int64_t scratch_floats() const { return thin_ ? 0 : multiplier_.scratch_floats(); }
+
+  void prepare(const Matrix& b, float* scratch) const {
+    if (!thin_) multiplier_.prepare(b, scratch);
+  }
+
+  void multiply(const simd::Source& a, const Matrix& b, const simd::Block& c, float* scratch) const {
+    if (!thin_) return multiplier_.multiply(a, b, c, scratch);
+    simd::multiply_plainly({DType::f32, *thin_, c.rows, b.rows, c.columns, a.data, a.pitch, b.data, b.row_stride,
+                            b.column_stride, c.data, c.pitch});
+  }
+
+ private:
+  std::optional<Method> thin_;
+  Multiplier multiplier_;
+};
+
+/// A matmul that is thin, or of another type than float32.
+class PlainTask final : public Task {
+ public:
+  PlainTask(std::span<const View> operands, Method method)
+      : a_(operands[0], operands[2]),
+        b_(operands[1], operands[2]),
+        c_(operands[2], operands[2]),
+        dtype_(operands[2].dtype),
+        width_(static_cast<int64_t>(size_of(dtype_))),
+        panel_(simd::geometry().panel * kFloat / width_),
+        method_(method) {
+    name = "plain matmul";
+    rows = operands[2].rows();
+    columns = std::max<int64_t>(operands[2].columns() / (method == Method::rows ? panel_ : 1), 1);
+    column_grain = method == Method::tiles ? panel_ : 1;
+    scratch_bytes = method == Method::tiles ? b_.form().rows * panel_ * width_ : 0;
+    weight_bytes = rows == c_.form().rows ? operands[1].bytes() : 0;
+    cycles = multiply_cycles(static_cast<double>(operands[2].bytes()) / kFloat * static_cast<double>(b_.form().rows)) +
+             pass_cycles(operands[1].size());
+  }
+
+  void run(const Frame& frame, Range range, Range wanted) const override {
+    const Matrix& b = b_.form();
+    // Rows of B are cut into panels, of which the last takes in the rest so as to be at least a vector long.
+    if (method_ == Method::rows)
+      wanted = {wanted.begin * panel_, wanted.end == columns ? b.columns : wanted.end * panel_};
+    const int64_t step = method_ == Method::tiles ? panel_ : wanted.size();
+    for_each_item(range, c_.form().rows, [&](int64_t item, Range part) {
+      for (int64_t first = wanted.begin; first < wanted.end; first += step) {
+        const int64_t count = std::min(step, wanted.end - first);
+        const std::byte* right = frame.operands[1] + (b_.offset(item) + first * b.column_stride) * width_;
+        if (method_ == Method::tiles) {
+          if (count < panel_) std::memset(frame.scratch, 0, scratch_bytes);
+          copy_box(width_, std::array{b.rows, count}, std::exchange(right, frame.scratch),
+                   std::array{b.row_stride, b.column_stride}, frame.scratch, std::array{panel_, int64_t{1}});
+        }
+        simd::multiply_plainly(
+            {dtype_, method_, part.size(), b.rows, count, frame.operands[0] + a_.offset(item, part.begin) * width_,
+             a_.form().row_stride, right, b.row_stride, b.column_stride,
+             frame.operands[2] + (c_.offset(item, part.begin) + first) * width_, c_.form().row_stride});
+      }
+    });
+  }
+
+ private:
+  Batch a_;
+  Batch b_;
+  Batch c_;
+  DType dtype_;
+  int64_t width_;
+  int64_t panel_;
+  Method method_;
+};
+
 class MatMulTask final : public Task {
  public:
-  static bool accepts(size_t operand, const View& view) { return operand == 1 || has_adjacent_columns(view); }
-
-  MatMulTask(const MatMul& /*op*/, std::span<const View> operands, simd::Arithmetic arithmetic)
+  MatMulTask(std::span<const View> operands, simd::Arithmetic arithmetic)
       : a_(operands[0], operands[2]),
         b_(operands[1], operands[2]),
         c_(operands[2], operands[2]),
@@ -84,6 +176,23 @@ class MatMulTask final : public Task {
   Batch b_;
   Batch c_;
   Multiplier multiplier_;
+};
+
+class MatMulKernel final : public Kernel {
+ public:
+  explicit MatMulKernel(simd::Arithmetic arithmetic) : arithmetic_(arithmetic) {}
+
+  bool accepts(size_t operand, const View& view) const override { return operand == 1 || has_adjacent_columns(view); }
+
+  std::unique_ptr<Task> bind(std::span<const View> operands, Bindings& /*sizes*/) const override {
+    const View& out = operands[2];
+    const std::optional<Method> thin = thin_method(out.shape.end()[-2], Batch(operands[1], out).form(), out.dtype);
+    if (thin || out.dtype != DType::f32) return std::make_unique<PlainTask>(operands, thin.value_or(Method::tiles));
+    return std::make_unique<MatMulTask>(operands, arithmetic_);
+  }
+
+ private:
+  simd::Arithmetic arithmetic_;
 };
 
 /// A few queries at a time go through both products, so that their scores never leave the cache.
@@ -151,8 +260,8 @@ class AttentionTask final : public Task {
   Batch v_;
   Batch out_;
   std::optional<Batch> bias_;
-  Multiplier by_keys_;
-  Multiplier by_values_;
+  HeadMultiplier by_keys_;
+  HeadMultiplier by_values_;
   simd::Softmaxing options_;
   int64_t score_pitch_;
   int64_t scores_at_;
@@ -169,8 +278,8 @@ bool holds_integers(Value value) {
 std::unique_ptr<Kernel> product_kernel(const Node& node, simd::Arithmetic arithmetic) {
   // A product of bytes that is made in floats must stay exact at any precision.
   if (std::ranges::any_of(node.inputs, holds_integers)) arithmetic = simd::Arithmetic::float32;
-  return node.op.as<MatMul>() ? plain_kernel<MatMul, MatMulTask>(node, arithmetic)
-                              : plain_kernel<Attention, AttentionTask>(node, arithmetic);
+  if (!node.op.as<MatMul>()) return plain_kernel<Attention, AttentionTask>(node, arithmetic);
+  return size_of(node.type().dtype) >= 4 ? std::make_unique<MatMulKernel>(arithmetic) : nullptr;
 }
 
 }  // namespace ferrule::cpu

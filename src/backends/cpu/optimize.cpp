@@ -4,6 +4,7 @@
 #include "backends/cpu/backend.h"
 #include "backends/cpu/fused.h"
 #include "backends/cpu/fusion.h"
+#include "backends/cpu/layers.h"
 #include "ir/rewriter.h"
 #include "ops/attention.h"
 #include "ops/control_flow.h"
@@ -36,12 +37,14 @@ bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
 
 bool stays_whole(const Node& node) {
   if (node.is_constant || is_named_movement(node.op) || link_operation(node) || is_byte_binary(node)) return true;
+  if (has_layer_kernel(node)) return true;
   return has_float_kernel(node.op) && node.type().dtype == DType::f32;
 }
 
 /// Brings a node closer to the kernels, or returns no values if it is already there.
 Values prepare(Builder& b, Node& node) {
   if (node.is_constant) return {};
+  if (Values better = lower_layer(b, node); !better.empty()) return better;
   Values inputs = node.inputs;
   // Half precision is computed in float32 and rounded once, as the reference does.
   if (!inputs.empty() && is_half(inputs[0].dtype()) && !node.op.as<Cast>() && !node.op.as<Quantize>() &&
@@ -80,7 +83,7 @@ Graph optimize(const Graph& graph, Precision precision) {
   static const Rules before_layout = join({portable_rules(), attention_rules(), group_norm_rules()});
   // Once the channels are last, a norm over them is a layer norm.
   const Rules after_layout = join({normalization_rules(), linear_rules(precision), integer_rules(), lookup_rules(),
-                                   shaping_rules(), blend_rules()});
+                                   shaping_rules(), layer_rules()});
 
   // The casts that `prepare` puts around each step in half precision would hide these formulas.
   static const Rules before_casts = join({activation_rules(), normalization_rules()});

@@ -1,6 +1,5 @@
-// Group norms and resizing, in forms that pass over a large picture as few times as can be.
+// Group norms, in forms that pass over a large picture as few times as can be.
 #include "backends/cpu/fusion.h"
-#include "ops/gather.h"
 #include "ops/rearrange.h"
 #include "ops/reduce.h"
 #include "ops/whole.h"
@@ -16,16 +15,6 @@ Value norm_of_picture(Value x, Value norm) {
   const Dim width = floor_div(x.dim(1), op.groups);
   if (width * op.groups != x.dim(1) || norm.operand(1).rank() != 1 || norm.operand(2).rank() != 1) return {};
   return x.builder().add(op, {x, repeat_each(norm.operand(1), -1, width), repeat_each(norm.operand(2), -1, width)});
-}
-
-/// The weights of a product with gathered slices, if they vary only from slice to slice.
-Value slice_weights(Value gathered, Value weights) {
-  const int axis = gathered.as<Gather>()->axis;
-  const Value indices = gathered.operand(1);
-  if (indices.rank() != 1 || indices.dtype() != DType::i64 || weights.rank() > gathered.rank()) return {};
-  Shape shape(gathered.rank(), 1);
-  shape[axis] = indices.dim(0);
-  return with_rank(weights, gathered.rank()).shape() == shape ? reshape(weights, indices.shape()) : Value();
 }
 
 }  // namespace
@@ -50,22 +39,6 @@ Rules group_norm_rules() {
   const Pattern norm = made_by<GroupNorm>({made_by<Reshape>({x})});
   return {
       {"find-group-norm", made_by<Reshape>({norm}), [=](const Match& m) { return norm_of_picture(m[x], m[norm]); }}};
-}
-
-Rules blend_rules() {
-  using namespace patterns;
-  const Pattern x([](Value value) { return value.dtype() == DType::f32; }, {});
-  const std::array<Pattern, 2> taps = {made_by<Gather>({x}), made_by<Gather>({x})};
-  const std::array<Pattern, 2> weights;
-  return {{"find-blend", taps[0] * weights[0] + taps[1] * weights[1], [=](const Match& m) {
-             const int axis = m[taps[0]].as<Gather>()->axis;
-             const Value first = slice_weights(m[taps[0]], m[weights[0]]);
-             const Value second = slice_weights(m[taps[1]], m[weights[1]]);
-             if (!first || !second || first.type() != second.type() || axis != m[taps[1]].as<Gather>()->axis)
-               return Value();
-             return first.builder().add(Blend{axis},
-                                        {m[x], m[taps[0]].operand(1), m[taps[1]].operand(1), first, second});
-           }}};
 }
 
 }  // namespace ferrule::cpu

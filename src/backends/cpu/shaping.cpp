@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/fusion.h"
+#include "backends/cpu/layers.h"
 #include "ops/conv.h"
 #include "ops/gather.h"
 #include "ops/matmul.h"
@@ -92,7 +93,7 @@ Value conv_as_matmul(Value convolution) {
   const Conv& op = *convolution.as<Conv>();
   const Values& in = convolution.node->inputs;
   const int64_t taps = product(op.window.kernel);
-  if (convolution.dtype() != DType::f32 || taps > 1024) return {};
+  if (convolution.dtype() != DType::f32 || taps > 1024 || is_plain_depthwise(*convolution.node)) return {};
   const Dim places = product(std::span(convolution.shape()).first(convolution.rank() - 1));
   const Dim outputs = floor_div(in[1].dim(0), op.groups);
   const Value patches =

@@ -122,9 +122,17 @@ Value split_to_sequence(NodeReader& n) {
   }
   const Dim most = lengths ? n.size(1) : 1;
   n.b.require_at_least(most, 1, "the length of the parts must be positive");
-  return make_items(n.b, ceil_div(x.dim(axis), max(most, 1)), [&](Value i) {
+  const Dim count = ceil_div(x.dim(axis), max(most, 1));
+  if (count * most == x.dim(axis)) {
+    Shape shape = x.shape();
+    const int place = normalize_axis(axis, x.rank());
+    shape[place] = most;
+    shape.insert(shape.begin() + place, count);
+    return unstack_items(reshape(x, shape), place);
+  }
+  return make_items(n.b, count, [&](Value i) {
     const Value start = i * n.b.size(most);
-    return part(start, most == 1 ? n.b.size(1) : minimum(n.b.size(most), n.b.size(x.dim(axis)) - start));
+    return part(start, minimum(n.b.size(most), n.b.size(x.dim(axis)) - start));
   });
 }
 

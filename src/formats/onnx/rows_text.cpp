@@ -44,7 +44,7 @@ Value vectorize(NodeReader& n) {
   const Sizes tokens = widen<int64_t>(evaluate(lookup(n.b.constant(pool), pool)));
   const Sizes columns = n.integers("ngram_indexes");
   expect(!columns.empty(), "there are no n-grams");
-  CountNgrams op = {{}, checked_add(std::ranges::max(columns), 1), n.integer("max_skip_count")};
+  CountNgrams op = {pool.size(), checked_add(std::ranges::max(columns), 1), n.integer("max_skip_count")};
   const int64_t shortest = n.integer("min_gram_length");
   const int64_t longest = n.integer("max_gram_length");
   Sizes starts = n.integers("ngram_counts");  // Where the runs of each length start in the pool.
@@ -55,7 +55,7 @@ Value vectorize(NodeReader& n) {
     for (int64_t at = starts[length - 1]; at + length <= starts[length]; at += length, ++next) {
       expect(next < columns.size(), "there are more n-grams than ngram_indexes");
       if (length < shortest || length > longest) continue;
-      op.columns[Sizes(tokens.begin() + at, tokens.begin() + at + length)] = columns[next];
+      op.add(std::span(tokens).subspan(at, length), columns[next]);
     }
   }
   Value counts = n.b.add(op, {with_rank(lookup(x, pool), 2)});

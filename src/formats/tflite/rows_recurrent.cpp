@@ -22,11 +22,15 @@ void update(Reader& n, size_t i, Value next) {
   n.frame.variables.values[state_name(n.frame.index, n.info(i))] = reshape(next, n.input(i).shape());
 }
 
+Values first_states(Reader& n, const Dim& batch, size_t first_state, size_t states) {
+  Values state;
+  for (size_t i = 0; i < states; ++i) state.push_back(reshape_with_rest(n.input(first_state + i), {batch, -1}));
+  return state;
+}
+
 /// Runs over the sequences, with the state in the inputs from `first_state` on.
 Value over_time(Reader& n, const Values& sequences, size_t first_state, size_t states, const Step& step) {
-  Values state;
-  for (size_t i = 0; i < states; ++i)
-    state.push_back(reshape_with_rest(n.input(first_state + i), {sequences[0].dim(1), -1}));
+  const Values state = first_states(n, sequences[0].dim(1), first_state, states);
   Values results;
   if (sequences[0].dim(0) == 1) {
     Values slices;
@@ -107,6 +111,17 @@ Value float_lstm(Reader& n, const Direction& at, bool may_normalize) {
   const double cell_clip = n.number(1);
   const double projection_clip = n.number(2);
 
+  if (first == kInput && activation == kTanh && !normalizes && !projection && !peepholes[kInput] &&
+      !peepholes[kForget] && !peepholes[kOutput]) {
+    const Axes order = {kInput, kOutput, kForget, kCell};
+    const Value weights = transpose_matrices(concat(permute(recurrent, order), 1));
+    const Values state = first_states(n, at.x.dim(1), at.state, 2);
+    const Values results = n.b.add_node(Recurrence{{Recurrent::Cell::lstm}, cell_clip > 0 ? cell_clip : HUGE_VAL},
+                                        {concat(permute(inputs, order), 2), weights,
+                                         full(n.b, weights.dtype(), {weights.dim(0)}, 0), state[0], state[1]});
+    for (size_t i = 0; i < 2; ++i) update(n, at.state + i, results[i + 1]);
+    return results[0];
+  }
   return over_time(n, {concat(inputs, 2)}, at.state, 2, [&](const Values& x, const Values& state) {
     const Values sums = split_evenly(x[0] + matmul(state[0], all_recurrent), 1, 4 - first);
     const auto gate = [&](int which, Value cell) {

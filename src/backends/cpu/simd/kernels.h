@@ -214,13 +214,6 @@ void layer_norm(const Source& in, const Block& out, const float* scale, const fl
 void reduce_rows(Reduce::Kind kind, const Block& in, float* out);
 void reduce_columns(Reduce::Kind kind, const Block& in, float* out);
 
-/// Each item makes one slice of the result, as a weighted sum of two slices of the input.
-struct Blending {
-  std::array<int64_t, 2> offsets;
-  std::array<float, 2> weights;
-};
-void blend(const float* in, std::span<const Blending> list, int64_t slice, float* out);
-
 // Movement.
 
 constexpr bool is_element_width(int64_t bytes) { return bytes <= 4 || (bytes <= 16 && bytes % 4 == 0); }

@@ -190,28 +190,12 @@ void reduce_columns(Reduce::Kind kind, const Block& in, float* out) {
   });
 }
 
-void blend(const float* in, std::span<const Blending> list, int64_t slice, float* out) {
-  if (slice == 1) {
-    for (const auto& [offsets, weights] : list) *out++ = in[offsets[0]] * weights[0] + in[offsets[1]] * weights[1];
-    return;
-  }
-  for (const Blending item : list) {
-    for_each_vector({0, slice}, [&](int64_t i, auto at) FERRULE_LAMBDA {
-      const Vec first = at.load(in + item.offsets[0] + i) * splat(item.weights[0]);
-      at.store(hn::MulAdd(at.load(in + item.offsets[1] + i), splat(item.weights[1]), first), out + i);
-    });
-    out += slice;
-  }
-}
-
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ferrule::cpu::simd {
 
-FERRULE_DISPATCH(void, blend, (const float* in, std::span<const Blending> list, int64_t slice, float* out),
-                 (in, list, slice, out))
 FERRULE_DISPATCH(void, softmax, (const Source& in, const Block& out, const Softmaxing& options), (in, out, options))
 FERRULE_DISPATCH(void, layer_norm,
                  (const Source& in, const Block& out, const float* scale, const float* offset, float epsilon,

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "rewrite/pattern.h"
+
+// Recurrences, resampling and patches. Each function that makes a kernel gives null for a node that it has none for.
+namespace ferrule::cpu {
+
+/// Whether a node is a `Recurrence` that has a kernel, and the bytes of its packed weights.
+bool is_tuned_recurrence(const Node& node);
+int64_t recurrence_weight_bytes(const Node& node);
+std::unique_ptr<Kernel> recurrence_kernel(const Node& node, WeightStore& store);
+
+std::unique_ptr<Kernel> resampling_kernel(const Node& node);
+std::unique_ptr<Kernel> patch_kernel(const Node& node);
+
+/// Whether a node is a convolution that `patch_kernel` serves, with weights that need not be constant.
+bool is_plain_depthwise(const Node& node);
+
+/// Whether a node is a composite that has one of these kernels.
+bool has_layer_kernel(const Node& node);
+
+/// What a node is better done as, in place of itself or of its lowering, or no values.
+Values lower_layer(Builder& b, const Node& node);
+
+/// The same for a node that makes a sequence.
+Value without_copying_items(Builder& b, const Node& node);
+
+Rules layer_rules();
+
+}  // namespace ferrule::cpu

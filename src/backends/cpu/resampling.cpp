@@ -1,0 +1,225 @@
+// Resizing, sampling and pooling of regions. Each lists the taps of its outputs, and `simd::mix` sums them.
+#include "ops/resampling.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "backends/cpu/layers.h"
+#include "backends/cpu/simd/layers.h"
+#include "ops/roi.h"
+
+namespace ferrule::cpu {
+namespace {
+
+using simd::Tap;
+
+constexpr auto kTapBytes = static_cast<int64_t>(sizeof(Tap));
+
+/// A constant's elements may be unaligned.
+template <class T>
+T element(const Frame& frame, size_t operand, int64_t i) {
+  T value{};
+  std::memcpy(&value, frame.operands[operand] + i * sizeof value, sizeof value);
+  return value;
+}
+
+/// Each row is one slice of the result. Along the last axis, where a slice is one number, some lines at a time are
+/// turned so that vectors run across them.
+class ResampleTask final : public Task {
+ public:
+  static bool accepts(size_t /*operand*/, const View& /*view*/) { return false; }
+
+  ResampleTask(const Resample& op, std::span<const View> operands)
+      : size_(operands[0].shape[op.axis]),
+        slices_(operands[1].shape[0]),
+        taps_(operands[1].shape[1]),
+        slice_(product(std::span(operands[0].shape).subspan(op.axis + 1))) {
+    name = "resample";
+    rows = operands.back().size() / slice_;
+    if (slice_ == 1 && rows >= 8 * slices_ && size_ <= 4 * slices_ * taps_) {
+      turned_lines_ = std::min<int64_t>(size_ + slices_ <= 160 ? 64 : 16, rows / slices_);
+      row_grain = slices_;
+    }
+    list_bytes_ = round_up(slices_ * taps_ * kTapBytes, 64);
+    scratch_bytes = list_bytes_ + turned_lines_ * (size_ + slices_) * kFloat;
+    cycles = (pass_cycles(operands.back().size()) + static_cast<double>(rows)) * static_cast<double>(taps_) / 2;
+  }
+
+  void run(const Frame& frame, Range range, Range /*columns*/) const override {
+    const std::span list(reinterpret_cast<Tap*>(frame.scratch), slices_ * taps_);
+    const int64_t slice = std::max(slice_, turned_lines_);
+    for (int64_t i = 0; i < std::ssize(list); ++i)
+      list[i] = {checked_index(element<int64_t>(frame, 1, i), size_) * slice, element<float>(frame, 2, i)};
+    if (turned_lines_ > 0) return run_turned(frame, list, {range.begin / slices_, range.end / slices_});
+    for_each_item(range, slices_, [&](int64_t outer, Range part) {
+      simd::mix(frame.at(0) + outer * size_ * slice_, list.subspan(part.begin * taps_, part.size() * taps_), taps_,
+                slice_, frame.at(3) + (outer * slices_ + part.begin) * slice_);
+    });
+  }
+
+ private:
+  void run_turned(const Frame& frame, std::span<const Tap> list, Range lines) const {
+    auto* in = reinterpret_cast<float*>(frame.scratch + list_bytes_);
+    float* out = in + turned_lines_ * size_;
+    const std::array<int64_t, 2> turned = {1, turned_lines_};
+    for (int64_t line = lines.begin; line < lines.end; line += turned_lines_) {
+      const int64_t count = std::min(turned_lines_, lines.end - line);
+      if (count < turned_lines_) std::fill_n(in, turned_lines_ * size_, 0.0F);
+      copy_box(kFloat, std::array{count, size_}, frame.at(0) + line * size_, std::array{size_, int64_t{1}}, in, turned);
+      simd::mix(in, list, taps_, turned_lines_, out);
+      copy_box(kFloat, std::array{count, slices_}, out, turned, frame.at(3) + line * slices_,
+               std::array{slices_, int64_t{1}});
+    }
+  }
+
+  int64_t size_;
+  int64_t slices_;
+  int64_t taps_;
+  int64_t slice_;
+  int64_t turned_lines_ = 0;
+  int64_t list_bytes_;
+};
+
+/// Each row is one point. The taps of some points at a time are multiplied out, one axis after another.
+class SampleTask final : public Task {
+ public:
+  static bool accepts(size_t /*operand*/, const View& /*view*/) { return false; }
+
+  SampleTask(const Sample& op, std::span<const View> operands)
+      : op_(op), shape_(operands[0].shape), strides_(dense_strides(shape_)) {
+    const int64_t each = op.filter.kind == Filter::Kind::nearest ? 1 : 2 * op.filter.radius();
+    for (size_t axis = 2; axis < shape_.size(); ++axis) taps_ *= each;
+    name = "sample";
+    rows = operands[1].size();
+    scratch_bytes = kPointsAtOnce * taps_ * kTapBytes;
+    cycles = (pass_cycles(operands.back().size()) + 6 * static_cast<double>(rows)) * static_cast<double>(taps_);
+  }
+
+  void run(const Frame& frame, Range range, Range /*columns*/) const override {
+    auto* list = reinterpret_cast<Tap*>(frame.scratch);
+    for (int64_t first = range.begin; first < range.end; first += kPointsAtOnce) {
+      const Range points = {first, std::min(first + kPointsAtOnce, range.end)};
+      for (int64_t i = 0; i < points.size(); ++i)
+        list[i * taps_] = {checked_index(element<int64_t>(frame, 1, first + i), shape_[0]) * strides_[0], 1};
+      for (int64_t axis = 1, made = 1; axis + 1 < std::ssize(shape_); ++axis) {
+        made = op_.filter.kind == Filter::Kind::nearest  ? extend<1>(frame, points, axis, made, list)
+               : op_.filter.kind == Filter::Kind::linear ? extend<2>(frame, points, axis, made, list)
+                                                         : extend<4>(frame, points, axis, made, list);
+      }
+      simd::mix(frame.at(0), std::span(list, points.size() * taps_), taps_, shape_.back(),
+                frame.at(frame.operands.size() - 1) + first * shape_.back());
+    }
+  }
+
+ private:
+  static constexpr int64_t kPointsAtOnce = 64;
+
+  /// Turns each of the taps that a point has into `kEach`, and returns how many it then has.
+  template <int kEach>
+  int64_t extend(const Frame& frame, Range points, int64_t axis, int64_t made, Tap* list) const {
+    const int64_t size = shape_[axis];
+    const int64_t stride = strides_[axis];
+    for (int64_t point = points.begin; point < points.end; ++point, list += taps_) {
+      const auto given = element<float>(frame, 1 + axis, point);
+      const float at = std::abs(given) > Dim::kLimit ? std::copysign(static_cast<float>(Dim::kLimit), given) : given;
+      auto below = std::isnan(at) ? 0 : static_cast<int64_t>(at);
+      below -= static_cast<int64_t>(static_cast<float>(below) > at);
+      const float fraction = at - static_cast<float>(below);
+      std::array<Tap, kEach> own = {};
+      for (int i = 0; i < kEach; ++i) {
+        const int64_t position = below + (kEach == 1 ? rounds_up(below, fraction) : i + 1 - kEach / 2);
+        const float distance = std::abs(fraction - static_cast<float>(i + 1 - kEach / 2));
+        const float weight = kEach == 1 ? 1 : kEach == 2 ? (i == 0 ? 1 - fraction : fraction) : cubic(distance);
+        own[i] = {position * stride, weight};
+        if (position < 0 || position >= size)
+          own[i] = {folded(position, size) * stride, op_.border ? weight : 0 * weight};
+      }
+      for (int64_t j = 0; j < made; ++j) {
+        const Tap old = list[j];
+        for (int i = 0; i < kEach; ++i) list[i * made + j] = {old.offset + own[i].offset, old.weight * own[i].weight};
+      }
+    }
+    return made * kEach;
+  }
+
+  int rounds_up(int64_t below, float fraction) const {
+    using enum Filter::Rounding;
+    const Filter::Rounding rounding = op_.filter.rounding;
+    if (rounding == floor || rounding == ceil) return rounding == ceil && fraction > 0;
+    if (fraction == 0.5F) return rounding == half_up || (rounding == half_even && below % 2 != 0);
+    return fraction > 0.5F;
+  }
+
+  float cubic(float d) const {
+    const auto a = static_cast<float>(op_.filter.cubic_a);
+    return d < 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (d - 1) * (d - 2) * (d - 2);
+  }
+
+  int64_t folded(int64_t position, int64_t size) const {
+    const Border border = op_.border.value_or(Border::edge);
+    if (border == Border::edge) return position < 0 ? 0 : size - 1;
+    const int64_t period =
+        border == Border::wrap ? size : std::max<int64_t>(2 * size - (border == Border::reflect ? 2 : 0), 1);
+    const int64_t phase = position - floor_div(position, period) * period;
+    return phase < size ? phase : period - phase - (border == Border::symmetric ? 1 : 0);
+  }
+
+  const Sample& op_;
+  Sizes shape_;
+  Sizes strides_;
+  int64_t taps_ = 1;
+};
+
+/// Each row is one region.
+class RegionTask final : public Task {
+ public:
+  static bool accepts(size_t /*operand*/, const View& /*view*/) { return false; }
+
+  RegionTask(const RoiPool& op, std::span<const View> operands) : op_(op), shape_(operands[0].shape) {
+    name = "regions";
+    rows = operands[1].shape[0];
+    cycles = 16 * pass_cycles(operands.back().size());
+  }
+
+  void run(const Frame& frame, Range range, Range /*columns*/) const override {
+    const int64_t channels = shape_[3];
+    float* out = frame.at(3) + range.begin * op_.rows * op_.columns * channels;
+    std::vector<Tap> taps;
+    for (int64_t region = range.begin; region < range.end; ++region) {
+      const int64_t image = RoiPool::checked_image(element<int64_t>(frame, 2, region), shape_[0]);
+      const float* picture = frame.at(0) + image * shape_[1] * shape_[2] * channels;
+      const auto corner = [&](int i) { return element<float>(frame, 1, 4 * region + i); };
+      const std::vector<RoiPool::Cell> across = op_.cells(corner(0), corner(2), op_.columns, shape_[2]);
+      for (const RoiPool::Cell& row : op_.cells(corner(1), corner(3), op_.rows, shape_[1])) {
+        for (const RoiPool::Cell& column : across) {
+          const bool takes_mean = op_.kind == RoiPool::Kind::align_mean;
+          const double factor = takes_mean ? 1 / (row.points * column.points) : 1;
+          taps.clear();
+          for (const auto& [y, y_weight] : row.taps) {
+            for (const auto& [x, x_weight] : column.taps)
+              taps.push_back({(y * shape_[2] + x) * channels, static_cast<float>(y_weight * x_weight * factor)});
+          }
+          const float least = taps.empty() || row.has_outside || column.has_outside ? 0 : -HUGE_VALF;
+          takes_mean && !taps.empty() ? simd::mix(picture, taps, std::ssize(taps), channels, out)
+                                      : simd::largest_tap(picture, taps, least, channels, out);
+          out += channels;
+        }
+      }
+    }
+  }
+
+ private:
+  const RoiPool& op_;
+  Sizes shape_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> resampling_kernel(const Node& node) {
+  if (const auto* op = node.op.as<RoiPool>(); op != nullptr && op->channels_last)
+    return plain_kernel<RoiPool, RegionTask>(node);
+  return node.op.as<Sample>() ? plain_kernel<Sample, SampleTask>(node) : plain_kernel<Resample, ResampleTask>(node);
+}
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "backends/cpu/simd/kernels.h"
+
+// The vectorised code of recurrences, resampling and products of any type, in the manner of kernels.h.
+namespace ferrule::cpu::simd {
+
+/// What a recurrent cell makes of its sums, for some units of some items. But for the sums, each pointer is to the
+/// first of those units in a matrix whose rows, and whose gates, are `width` apart.
+struct Gating {
+  enum class Stage : uint8_t {
+    tanh,
+    relu,
+    lstm,
+    gru,            ///< Its reset gate applies after the hidden weights.
+    gru_gates,      ///< Puts the update gate into `out`, and the state that has been reset into `kept`.
+    gru_candidate,  ///< Finds the update gate in `out`.
+  };
+  Stage stage;
+  Block sums;  ///< Its columns are the units of one gate, and those of the next gate follow at once.
+  int64_t width;
+  const float* projected;
+  int64_t projected_pitch;
+  const float* hidden;
+  float* kept;  ///< An LSTM's cell state.
+  float* out;
+  const float* factors;  ///< An LSTM's peepholes or null, or a GRU's hidden bias.
+  float clip;
+  float cell_clip;
+  float hard_slope;  ///< If it is not 0, the gates are hard sigmoids.
+  float hard_offset;
+};
+void apply_gates(const Gating& gating);
+
+/// One slice of the input that counts toward a slice of the result.
+struct Tap {
+  int64_t offset;
+  float weight;
+};
+
+/// Makes one slice after another, each the weighted sum of the next `count` taps.
+void mix(const float* in, std::span<const Tap> taps, int64_t count, int64_t slice, float* out);
+/// Makes one slice, of the largest weighted taps. A NaN never wins.
+void largest_tap(const float* in, std::span<const Tap> taps, float least, int64_t slice, float* out);
+
+/// Adds row i of the block to `out` from `start + i·step` on, as far as it falls inside.
+void add_runs(const Block& runs, int64_t start, int64_t step, std::span<float> out);
+
+/// C = A·B in float32, float64, or integers of 32 or 64 bits.
+struct PlainProduct {
+  enum class Method : uint8_t {
+    dots,   ///< For a B whose columns lie in one piece each.
+    rows,   ///< For a B whose rows do, and are at least a vector long.
+    tiles,  ///< For one dense panel of B, as many bytes wide as a full one of float32, which is not served.
+  };
+  DType dtype;
+  Method method;
+  int64_t rows, depth, columns;
+  const void* a;
+  int64_t a_pitch;
+  const void* b;
+  int64_t b_row_stride, b_column_stride;
+  void* c;
+  int64_t c_pitch;
+};
+void multiply_plainly(const PlainProduct& product);
+
+}  // namespace ferrule::cpu::simd

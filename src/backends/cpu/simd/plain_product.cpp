@@ -1,0 +1,127 @@
+// The matrix products that the float32 tile does not serve: those of other types, and those with so few rows that the
+// right side is best read where it lies.
+#include <algorithm>
+
+#include "backends/cpu/simd/layers.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd/plain_product.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ferrule::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+/// Integers of either sign wrap alike, so `T` is unsigned for them.
+template <class T>
+struct Products {
+  using Tag = hn::ScalableTag<T>;
+  using V = hn::Vec<Tag>;
+  static constexpr int64_t kWidth = hn::MaxLanes(Tag());
+
+  static HWY_INLINE V plus_product(V sum, V x, const T* y) { return hn::Add(sum, hn::Mul(x, hn::LoadU(Tag(), y))); }
+
+  static void by_dots(const PlainProduct& p, const T* a, const T* b, T* c) {
+    const int64_t depth = p.depth;
+    for (int64_t column = 0; column < p.columns; ++column, b += p.b_column_stride) {
+      for (int64_t row = 0; row < p.rows; ++row) {
+        const T* x = a + row * p.a_pitch;
+        V even = hn::Zero(Tag());
+        V odd = even;
+        int64_t k = 0;
+        for (; k + 2 * kWidth <= depth; k += 2 * kWidth) {
+          even = plus_product(even, hn::LoadU(Tag(), x + k), b + k);
+          odd = plus_product(odd, hn::LoadU(Tag(), x + k + kWidth), b + k + kWidth);
+        }
+        for (; k + kWidth <= depth; k += kWidth) even = plus_product(even, hn::LoadU(Tag(), x + k), b + k);
+        T sum = hn::GetLane(hn::SumOfLanes(Tag(), hn::Add(even, odd)));
+        for (; k < depth; ++k) sum += x[k] * b[k];
+        c[row * p.c_pitch + column] = sum;
+      }
+    }
+  }
+
+  /// Adds some rows of B to each row of C, so that B is read once and in order.
+  template <int kRows>
+  static HWY_INLINE void add_rows(const PlainProduct& p, const T* a, const T* b, T* c) {
+    const int64_t columns = p.columns;
+    const int64_t pitch = p.b_row_stride;
+    for (int64_t row = 0; row < p.rows; ++row, a += p.a_pitch, c += p.c_pitch) {
+      V factors[kRows];
+      FERRULE_UNROLL
+      for (int k = 0; k < kRows; ++k) factors[k] = hn::Set(Tag(), a[k]);
+      const auto sums_at = [&](int64_t i) FERRULE_LAMBDA {
+        V sums = hn::Zero(Tag());
+        FERRULE_UNROLL
+        for (int k = 0; k < kRows; ++k) sums = plus_product(sums, factors[k], b + k * pitch + i);
+        return hn::Add(sums, hn::LoadU(Tag(), c + i));
+      };
+      const V last = sums_at(columns - kWidth);  // It may overlap the one before, so it is read first.
+      for (int64_t i = 0; i + kWidth < columns; i += kWidth) hn::StoreU(sums_at(i), Tag(), c + i);
+      hn::StoreU(last, Tag(), c + columns - kWidth);
+    }
+  }
+
+  static void by_rows(const PlainProduct& p, const T* a, const T* b, T* c) {
+    constexpr int kAtOnce = 8;
+    for (int64_t row = 0; row < p.rows; ++row) std::memset(c + row * p.c_pitch, 0, p.columns * sizeof(T));
+    int64_t k = 0;
+    for (; k + kAtOnce <= p.depth; k += kAtOnce) add_rows<kAtOnce>(p, a + k, b + k * p.b_row_stride, c);
+    for (; k < p.depth; ++k) add_rows<1>(p, a + k, b + k * p.b_row_stride, c);
+  }
+
+  static void by_tiles(const PlainProduct& p, const T* a, const T* b, T* c) {
+    constexpr int kRows = 6;
+    for (int64_t row = 0; row < p.rows; row += kRows) {
+      const T* lines[kRows];
+      V sums[kRows * kPanelVectors];
+      FERRULE_UNROLL
+      for (int r = 0; r < kRows; ++r) lines[r] = a + std::min(row + r, p.rows - 1) * p.a_pitch;
+      FERRULE_UNROLL
+      for (V& sum : sums) sum = hn::Zero(Tag());
+      for (int64_t k = 0; k < p.depth; ++k) {
+        FERRULE_UNROLL
+        for (int i = 0; i < kRows * kPanelVectors; ++i) {
+          sums[i] = plus_product(sums[i], hn::Set(Tag(), lines[i / kPanelVectors][k]),
+                                 b + (k * kPanelVectors + i % kPanelVectors) * kWidth);
+        }
+      }
+      HWY_ALIGN T tile[kRows * kPanelVectors * kWidth];
+      FERRULE_UNROLL
+      for (int i = 0; i < kRows * kPanelVectors; ++i) hn::Store(sums[i], Tag(), tile + i * kWidth);
+      for (int64_t r = 0; r < std::min<int64_t>(kRows, p.rows - row); ++r)
+        std::memcpy(c + (row + r) * p.c_pitch, tile + r * kPanelVectors * kWidth, p.columns * sizeof(T));
+    }
+  }
+
+  static void multiply(const PlainProduct& p) {
+    const auto* a = static_cast<const T*>(p.a);
+    const auto* b = static_cast<const T*>(p.b);
+    auto* c = static_cast<T*>(p.c);
+    if constexpr (!std::same_as<T, float>) {
+      if (p.method == PlainProduct::Method::tiles) return by_tiles(p, a, b, c);
+    }
+    p.method == PlainProduct::Method::dots ? by_dots(p, a, b, c) : by_rows(p, a, b, c);
+  }
+};
+
+}  // namespace
+
+void multiply_plainly(const PlainProduct& p) {
+  if (p.dtype == DType::f32) return Products<float>::multiply(p);
+  if (p.dtype == DType::f64) return Products<double>::multiply(p);
+  size_of(p.dtype) == 4 ? Products<uint32_t>::multiply(p) : Products<uint64_t>::multiply(p);
+}
+
+}  // namespace ferrule::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ferrule::cpu::simd {
+
+FERRULE_DISPATCH(void, multiply_plainly, (const PlainProduct& product), (product))
+
+}  // namespace ferrule::cpu::simd
+#endif
