@@ -4,7 +4,9 @@
 
 #include "core/elements.h"
 #include "formats/onnx_writer/network.h"
+#include "formats/spread_pixels.h"
 #include "ops/activation.h"
+#include "ops/conv_transpose.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
 
@@ -101,6 +103,46 @@ Value join_then_quantize(const NodeWriter& w, const Concat& op) {
   return w.b.add(first.op, inputs);
 }
 
+/// What TFLite's QUANTIZE makes of bytes: a change of their scale and zero point.
+Value requantize_bytes(const NodeWriter& w, const Requantize& op) {
+  const bool is_shifted = is_binary(w[0], Binary::Kind::sub);
+  const std::optional<double> zero_point = is_shifted ? scalar_of(w[0].operand(1)) : 0;
+  const Value wide = is_shifted ? w[0].operand(0) : w[0];
+  if (!zero_point || !wide.as<Cast>() || op.factors.size() != 1 || !kBytes.has(op.to)) return {};
+  const Value x = wide.operand(0);
+  const auto holds = [](DType dtype, double number) {
+    return number >= lowest_of(dtype) && number <= highest_of(dtype);
+  };
+  if (!kBytes.has(x.dtype()) || !holds(x.dtype(), *zero_point) || !holds(op.to, static_cast<double>(op.zero_point)) ||
+      holds(op.to, static_cast<double>(op.low - 1)) || holds(op.to, static_cast<double>(op.high + 1)))
+    return {};
+  const Value steps = dequantize(x, {{static_cast<float>(op.factors[0])}, {static_cast<int64_t>(*zero_point)}});
+  return quantize(steps, op.to, {{1}, {op.zero_point}});
+}
+
+/// A quantised convolution of `SpreadPixels`, once it is spelled with floats, as the transposed one that it is.
+Value transposed_convolution(Builder& b, const Node& node) {
+  const auto* op = node.op.as<Conv>();
+  const auto* spread =
+      op != nullptr && node.inputs[0].as<Dequantize>() ? node.inputs[0].operand(0).as<SpreadPixels>() : nullptr;
+  if (spread == nullptr || !node.inputs[1].as<Dequantize>()) return {};
+  Window window = op->window;
+  window.strides = spread->strides;
+  Values picture = node.inputs[0].node->inputs;
+  picture[0] = picture[0].operand(0);
+  Values weights = node.inputs[1].node->inputs;
+  for (int i = 0; i < window.rank(); ++i) {
+    window.before[i] = window.extent(i) - 1 - window.before[i];
+    window.after[i] = window.extent(i) - 1 - window.after[i];
+    weights[0] = reverse(weights[0], 2 + i);
+  }
+  weights[0] = move_axis(weights[0], 0, 1);
+  Dequantize by_output = *node.inputs[1].as<Dequantize>();
+  by_output.granularity.axis = 1;
+  return conv_transpose(b.add(node.inputs[0].node->op, picture), b.add(by_output, weights),
+                        node.inputs.size() > 2 ? node.inputs[2] : Value(), window);
+}
+
 /// Where an axis is after a transpose or a reshape, if it stays whole.
 std::optional<int> moved_axis(const Node& node, int axis) {
   if (const auto* transpose = node.op.as<Transpose>()) return inverse(transpose->permutation)[axis];
@@ -113,16 +155,21 @@ std::optional<int> moved_axis(const Node& node, int axis) {
 }
 
 constexpr Row kRows[] = {
-    idiom<Concat, join_then_quantize>(),    row<Quantize, write_quantize>(),
-    row<Dequantize, write_dequantize>(),    row<Requantize, write_requantize>(),
-    row<IntegerConv, write_integer_conv>(), row<IntegerMatMul, write_integer_matmul>(),
+    idiom<Requantize, requantize_bytes>(),
+    idiom<Concat, join_then_quantize>(),
+    row<Quantize, write_quantize>(),
+    row<Dequantize, write_dequantize>(),
+    row<Requantize, write_requantize>(),
+    row<IntegerConv, write_integer_conv>(),
+    row<IntegerMatMul, write_integer_matmul>(),
 };
 
 }  // namespace
 
 std::span<const Row> quantized_rows() { return kRows; }
 
-Values spell_quantized(Builder&, Node& node) {
+Values spell_quantized(Builder& b, Node& node) {
+  if (const Value transposed = transposed_convolution(b, node)) return {transposed};
   const Value spelled = spell_with_floats(node.op, node.inputs);
   return spelled ? Values{spelled} : Values();
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "formats/dense_list.h"
 #include "formats/onnx_writer/graph_writer.h"
 #include "formats/onnx_writer/node_writer.h"
 #include "ir/rewriter.h"
@@ -7,7 +8,6 @@
 #include "rewrite/layout.h"
 #include "rewrite/recurrence.h"
 #include "rewrite/rules.h"
-#include "formats/dense_list.h"
 
 namespace ferrule::onnx_writer {
 namespace {
@@ -80,7 +80,8 @@ Graph prepare(const Graph& graph) {
     const bool is_list = node.op.as<ListOf>() != nullptr || node.op.as<GrowAndWrite>() != nullptr;
     return is_list ? node.op->lower(b, node.inputs) : find_recurrent_layer(b, node);
   });
-  const Graph spelled = rewrite(rewrite(layered, spell_quantized), write_block_moves);
+  // The second round sees the convolutions that the first has spelled with floats.
+  const Graph spelled = rewrite(rewrite(rewrite(layered, spell_quantized), spell_quantized), write_block_moves);
   return write_open_ranks(rewrite(simplify(with_channels_first(spelled)), move_integers));
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "formats/spread_pixels.h"
 #include "formats/tflite/table.h"
 #include "ops/conv_transpose.h"
 #include "ops/matmul.h"
@@ -102,10 +103,10 @@ Value transpose_conv(Reader& n) {
   }
   // In integers, it is the convolution of the spaced input with the mirrored filter.
   const Value zero = n.zero_point(2);
+  x = n.b.add(SpreadPixels{{}, std::exchange(window.strides, {1, 1})}, {x, zero});
   Shape before(4, 0);
   Shape after(4, 0);
   for (int i = 0; i < 2; ++i) {
-    x = dilate(x, i + 1, std::exchange(window.strides[i], 1), zero);
     before[i + 1] = window.extent(i) - 1 - window.before[i];
     after[i + 1] = window.extent(i) - 1 - window.after[i];
     window.before[i] = max(before[i + 1], 0);
