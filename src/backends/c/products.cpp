@@ -96,8 +96,7 @@ std::optional<Method> method_for(Value result, bool is_real) {
   }
   const bool is_deep = Runs(result, is_real).depth() > kMostDepth;
   const bool is_long = is_real && conv == nullptr && product(result.operand(0).shape()).value() > kMostWholeFloats;
-  if (is_pointwise && (is_deep || is_long || result.dim(-2) == 1)) return Method::dots;
-  return is_deep && conv != nullptr && result.dim(-2) == 1 ? std::nullopt : std::optional(Method::tiles);
+  return is_pointwise && (is_deep || is_long || result.dim(-2) == 1) ? Method::dots : Method::tiles;
 }
 
 }  // namespace

@@ -3,18 +3,17 @@
 #include <bit>
 #include <cmath>
 
+#include "backends/c/affine.h"
 #include "backends/c/nest.h"
 #include "backends/c/soft.h"
 #include "core/elements.h"
+#include "core/text.h"
 #include "ops/quantized.h"
 
 namespace ferrule::c {
 namespace {
 
 double bits_of_float(double number) { return std::bit_cast<uint32_t>(static_cast<float>(number)); }
-
-/// The most that some roundings to float32 move a number of this size, in units of 2^-32, with room to spare.
-int64_t rounding_error(int roundings, double size) { return std::llround((roundings + 1) * (size + 2) * 0x1p8); }
 
 /// A rescaled number within the limits of a step, and with its zero point.
 std::string limited(const Requantize& op, const std::string& scaled, bool is_int32) {
@@ -72,12 +71,26 @@ std::string Nest::requantized(Value value, const Index& index) {
 std::string Nest::quantized(Value value, const Index& index) {
   const Values& in = value.node->inputs;
   const DType dtype = value.dtype();
-  const auto number = [](double whole) { return literal(DType::i32, whole); };
-  const std::string steps =
-      call("fr_quantize",
-           {element(in[0], index), literal(DType::u32, *scalar_of(in[1])),
-            plain(value.node->op).as<Quantize>()->ties_away ? "kTiesAway" : "kTiesToEven",
-            number(in.size() > 2 ? *scalar_of(in[2]) : 0), number(lowest_of(dtype)), number(highest_of(dtype))});
+  const double zero_point = in.size() > 2 ? *scalar_of(in[2]) : 0;
+  const auto exactly = [&] {
+    return fmt::format("fr_quantize({}, {}, {}, {}, {}, {})", element(in[0], index),
+                       literal(DType::u32, *scalar_of(in[1])),
+                       plain(value.node->op).as<Quantize>()->ties_away ? "kTiesAway" : "kTiesToEven", zero_point,
+                       lowest_of(dtype), highest_of(dtype));
+  };
+  const std::optional<Affine> affine = Affine::of(value, function_.fusion);
+  if (!affine) return code_.define(dtype, converted({DType::i32}, {dtype}, exactly()));
+
+  const auto entry = [&](std::string_view role, const Tensor& table) {
+    return table.size() == 1 ? literals(table)[0] : at(function_.constant(role, table), to_shape(table.shape()), index);
+  };
+  const Names operands = {element(affine->integers, index), entry("multipliers", affine->multipliers),
+                          entry("offsets", affine->offsets)};
+  const std::string steps = code_.define(DType::i32, "0", false);
+  code_.line("if (fr_estimate(&{}, {}, {})) {{", steps, join(operands), affine->error);
+  code_.line("{0} = fr_clamp({0}, {1}, {2}){3};\n}} else {{", steps, affine->low, affine->high,
+             plus(std::llround(zero_point)));
+  code_.line("{} = {};\n}}", steps, exactly());
   return code_.define(dtype, converted({DType::i32}, {dtype}, steps));
 }
 

@@ -14,7 +14,7 @@ constexpr int64_t kRuntimeBytes = 96;
 constexpr int64_t kMathBytes = 320;
 constexpr int64_t kTrigonometryBytes = 1024;
 
-constexpr int64_t kSavedRegisterBytes = 40;
+constexpr int64_t kSavedRegisterBytes = 48;
 
 bool is_among(std::string_view word, std::string_view list) { return std::ranges::count(split(list, " "), word) > 0; }
 

@@ -299,6 +299,19 @@ Values rescaled(const Values& in) {
   return results;
 }
 
+/// What follows a layer with a float bias. Both kinds of tie are common with the first scale.
+Values biased(const Values& in) {
+  Values results;
+  for (const float scale : {0.1F, 0.000731F, 3e-8F}) {
+    const Value x = dequantize(in[0], {{scale, scale / 7}, {0}, 1});
+    const Value y = clamp((x + weights_for(x, {2}) * 5) * -1.5 - 0.25, -6, 2.1);
+    results.push_back(quantize(relu(dequantize(in[0], {{scale * 2}})), DType::u8, {{0.4F}, {9}}, true));
+    results.push_back(quantize(y, DType::i8, {{0.4F}, {-20}}));
+    results.push_back(quantize(dequantize(in[0], {{scale}}) + 0.2, DType::i16, {{0.4F}}));
+  }
+  return results;
+}
+
 Values between_bytes(const Values& in) {
   const Value x = dequantize(in[0], {{0.037F}, {131}});
   const Value y = dequantize(in[1], {{0.011F}, {3}});
@@ -315,6 +328,8 @@ TEST(CBackend, RoundsAsFloatsDoWithoutThem) {
       {{"sums", {every_byte({256, 1}), every_byte({256})}, summed_bytes, 0},
        {"small sums", {uniform({5000, 2}, -40000, 40000, DType::i32)}, rescaled, 0},
        {"large sums", {uniform({5000, 2}, -2.1e9, 2.1e9, DType::i32)}, rescaled, 0},
+       {"small biased sums", {uniform({5000, 2}, -9000, 9000, DType::i32)}, biased, 0},
+       {"large biased sums", {uniform({5000, 2}, -2e9, 2e9, DType::i32)}, biased, 0},
        {"formulas", {uniform({90, 7}, 0, 255, DType::u8), uniform({90, 7}, 0, 255, DType::u8)}, between_bytes, 0}},
       false);
 }

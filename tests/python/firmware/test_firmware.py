@@ -11,6 +11,7 @@ import onnx
 import pytest
 from conftest import assert_close
 from onnx import helper, numpy_helper
+from wire_format import op, program, record
 
 import ferrule
 
@@ -180,6 +181,28 @@ def test_what_quantize_writes_needs_floats_only_at_its_ends(tmp_path, command, r
         "only before the first integers" in command("convert", tmp_path / "int8.onnx", "-o", tmp_path / "net.c").stdout
     )
     assert len(re.findall(r"^FR_STEP .*\bfloat\b", (tmp_path / "net.c").read_text(), re.MULTILINE)) == 2
+
+
+@targets
+def test_quantised_layers_of_paddle(tmp_path, command, run):
+    random = np.random.default_rng(3)
+    parameters = {"b": random.normal(0, 0.3, 5), "s": [1.0], "s2": [3.0], "scales": random.uniform(0.2, 0.5, 5)}
+    parameters = {name: np.float32(value) for name, value in parameters.items()}
+    parameters["w"] = random.integers(-127, 128, (5, 3, 3, 3)).astype(np.float32)
+    ops = [
+        op("quantize_linear", {"X": "x", "Scale": "s"}, {"Y": "levels"}, quant_axis=-1),
+        op("dequantize_linear", {"X": "levels", "Scale": "s"}, {"Y": "rounded"}, quant_axis=-1),
+        op("dequantize_linear", {"X": "w", "Scale": "scales"}, {"Y": "filter"}, quant_axis=0),
+        op("conv2d", {"Input": "rounded", "Filter": "filter"}, {"Output": "sums"}, strides=[1, 1], paddings=[1, 1]),
+        op("elementwise_add", {"X": "sums", "Y": "b"}, {"Out": "biased"}, axis=1),
+        op("relu", {"X": "biased"}, {"Out": "active"}),
+        op("fake_quantize_dequantize_moving_average_abs_max", {"X": "active", "InScale": "s2"}, {"Out": "out"}),
+    ]
+    (tmp_path / "model.pdmodel").write_bytes(program(ops, {"x": np.zeros((1, 3, 8, 8), np.float32)}, parameters))
+    (tmp_path / "model.pdiparams").write_bytes(b"".join(map(record, parameters.values())))
+    check(tmp_path / "model.pdmodel", run, tmp_path)
+    assert "only before the first" in command("convert", tmp_path / "model.pdmodel", "-o", tmp_path / "net.c").stdout
+    assert "if (fr_estimate(" in (tmp_path / "net.c").read_text()
 
 
 @pytest.mark.parametrize("operator", ["AveragePool", "GlobalAveragePool"])

@@ -36,14 +36,21 @@ static inline int32_t fr_quantize(uint32_t x, uint32_t scale, enum fr_rounding r
 /* Whether a number with 32 bits of fraction has the same whole part as all that lie within `error` of it. */
 static inline bool fr_is_certain(int64_t estimate, uint32_t error) { return (uint32_t)estimate + error > 2 * error; }
 
+/* Gives the whole part of (x * multiplier + offset) / 2^32, and tells whether that is certain if the multiplier is
+ * rounded and the sum may be off by a further `error`. */
+static inline bool fr_estimate(int32_t* whole, int32_t x, int32_t multiplier, int64_t offset, uint32_t error) {
+  const int64_t estimate = (int64_t)x * multiplier + offset;
+  *whole = (int32_t)(estimate >> 32);
+  return fr_is_certain(estimate, error + ((uint32_t)(x ^ x >> 31) >> 1));
+}
+
 FR_STEP int32_t fr_scale_near_tie(int32_t x, uint32_t factor) { return (int32_t)fr_scale_even(x, factor); }
 
 /* ONNX's rescaling by a factor under a half. The multiplier is that times 2^32, and its product settles all but the
  * results that lie near a tie. `error` is the most that rounding to single precision moves a result in range. */
 static inline int32_t fr_scale_even_down(int32_t x, int32_t multiplier, const uint32_t* factor, uint32_t error) {
-  const int64_t estimate = (int64_t)x * multiplier + FR_SIGN;
-  if (fr_is_certain(estimate, error + ((uint32_t)(x ^ x >> 31) >> 1))) return (int32_t)(estimate >> 32);
-  return fr_scale_near_tie(x, *factor);
+  int32_t whole;
+  return fr_estimate(&whole, x, multiplier, FR_SIGN, error) ? whole : fr_scale_near_tie(x, *factor);
 }
 
 FR_STEP int32_t fr_sum_near_tie(int32_t x, int32_t y, const uint32_t* scales) {
