@@ -44,8 +44,15 @@ std::optional<Centered> as_centered(Value value) {
   return Centered{wide.operand(0), static_cast<int64_t>(*zero_point)};
 }
 
+Value table_index(Value value) {
+  if (!value.as<Gather>() || !value.operand(0).node->is_constant || value.operand(0).shape() != Shape{256}) return {};
+  const std::optional<Centered> index = as_centered(value.operand(1));
+  return index && index->zero_point == 0 && size_of(index->integers.dtype()) == 1 ? index->integers : Value();
+}
+
 bool is_widened(Value value) {
   constexpr int kMostSteps = 4;
+  if (table_index(value)) return size_of(value.dtype()) >= 4;
   for (int steps = 0; steps < kMostSteps && !value.node->is_constant && size_of(value.dtype()) >= 4; ++steps) {
     const Op& op = plain(value.node->op);
     const bool scales = op.as<Binary>() && op.as<Binary>()->kind <= Binary::Kind::div && scalar_of(value.operand(1));
@@ -58,6 +65,8 @@ bool is_widened(Value value) {
 
 // A node is computed inside the step that all its readers are in, if that needs each element just once.
 Fusion::Fusion(const Graph& graph) : roots_(graph.nodes.size()), products_(graph.nodes.size()) {
+  constexpr int kMostNodes = 64;  // In one step. It keeps both our recursion and the step's frame small.
+  std::vector<int> sizes(graph.nodes.size());
   std::vector<bool> is_stored(graph.nodes.size());
   for (const Value output : graph.outputs) is_stored[output.node->id] = true;
   for (size_t id = graph.nodes.size(); id-- > 0;) {
@@ -69,8 +78,9 @@ Fusion::Fusion(const Graph& graph) : roots_(graph.nodes.size()), products_(graph
     const bool narrows = node.op.as<Requantize>() && bits_of(node.type().dtype) <= 16;
     Node*& root = roots_[id];
     if (!fits || is_stored[id] || root == nullptr || narrows || root->type().shape != node.type().shape ||
-        (is_product && products_[root->id]))
+        (is_product && products_[root->id]) || sizes[root->id] == kMostNodes)
       root = &node;
+    ++sizes[root->id];
     if (fits && is_product) products_[root->id] = {&node};
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const size_t input = node.inputs[i].node->id;

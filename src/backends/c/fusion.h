@@ -17,7 +17,11 @@ struct Centered {
 };
 std::optional<Centered> as_centered(Value value);
 
-/// Whether a value is a narrow one that is widened, and perhaps moved and scaled. Each reader does that again.
+/// The bytes that a value is the entries of a constant table for, or no value.
+Value table_index(Value value);
+
+/// Whether a value is a narrow one that is looked up, or widened and perhaps moved and scaled. Each reader does that
+/// again.
 bool is_widened(Value value);
 
 class Fusion {

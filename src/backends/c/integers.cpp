@@ -61,8 +61,11 @@ struct Formula {
   bool add(Value value) {
     constexpr size_t kMostNodes = 64;
     if (is_number(value) || !nodes.emplace(value.node->id, value.node).second) return true;
-    if (is_simply_dequantized(value) && is_byte(value.operand(0).dtype()))
-      return !std::exchange(bytes, value.operand(0));
+    const bool dequantizes = is_simply_dequantized(value) && is_byte(value.operand(0).dtype());
+    if (const Value source = dequantizes ? value.operand(0) : table_index(value)) {
+      const Value before = std::exchange(bytes, source);
+      return !before || before == source;
+    }
     const bool is_link = value.as<Unary>() || value.as<Binary>() || value.as<Select>() || value.as<Cast>();
     return is_link && nodes.size() <= kMostNodes &&
            std::ranges::all_of(value.node->inputs, [&](Value input) { return add(input); });
@@ -76,8 +79,8 @@ struct Formula {
     std::map<size_t, Value> tables = {{bytes.node->id, b.constant(make_tensor(bytes.dtype(), {256}, all))}};
     for (const auto& [id, node] : nodes) {
       Values in = node->inputs;
-      for (Value& input : in) input = is_number(input) ? input : tables[input.node->id];
-      tables[id] = b.add(node->op, in);
+      for (Value& input : in) input = input.node->is_constant ? input : tables[input.node->id];
+      tables[id] = node->op.as<Gather>() ? in[0] : b.add(node->op, in);
     }
     return tables.rbegin()->second;
   }
@@ -130,6 +133,7 @@ bool is_better_moved_first(const Op& move, Value x) {
 
 Value moved_first(const Op& move, Value x) {
   if (!is_better_moved_first(move, x)) return x.builder().add(move, {x});
+  if (table_index(x)) return gather(x.operand(0), moved_first(move, x.operand(1)), 0);
   Values in = {moved_first(move, x.operand(0))};
   for (const Value number : std::span(x.node->inputs).subspan(1)) in.push_back(reshape(number, {}));
   return x.builder().add(x.node->op, in);
@@ -151,6 +155,17 @@ Values quantize_early(Builder&, Node& node) {
   constexpr int kDeepest = 6;
   const Value result = is_simple_quantize(node) ? quantized_early(node, node.inputs[0], kDeepest) : Value();
   return result ? Values{result} : Values();
+}
+
+Values tabulate_curves(Builder&, Node& node) {
+  if (node.is_constant || (!node.op.as<Unary>() && !node.op.as<Binary>() && !node.op.as<Select>())) return {};
+  Formula formula;
+  if (node.type().dtype != DType::f32 || !formula.add({&node}) || !formula.bytes) return {};
+  const bool is_costly = node.op.as<Unary>() && node.op.as<Unary>()->kind >= Unary::Kind::exp;
+  const bool has_table =
+      std::ranges::any_of(node.inputs, [](Value input) { return static_cast<bool>(table_index(input)); });
+  if (!is_costly && !has_table && (formula.nodes.size() < 4 || product(node.type().shape).highest() < 256)) return {};
+  return {gather(formula.table(), cast(formula.bytes, DType::i32), 0)};
 }
 
 Values stay_narrow(Builder& b, Node& node) {

@@ -11,6 +11,9 @@ Rules softmax_rules();
 /// Quantises before elements are moved rather than after, and makes a function of one tensor of bytes a table.
 Values quantize_early(Builder& b, Node& node);
 
+/// Makes a costly or long function of dequantised bytes a table of floats, where it is not quantised again at once.
+Values tabulate_curves(Builder& b, Node& node);
+
 /// Keeps wide tensors out of memory: integers are rearranged before they are widened, and inputs before they are
 /// quantised. It also adds up integers as such, where the graph does so in floats.
 Values stay_narrow(Builder& b, Node& node);

@@ -105,7 +105,7 @@ std::string Nest::element(Value value, const Index& index) {
   if (function_.capacity_of(value) == 0) return code_.define(value.dtype(), "0");
   if (const auto centered = as_centered(value))
     return code_.define(value.dtype(), element(centered->integers, index) + plus(-centered->zero_point));
-  if (is_widened(value)) return elementwise(value, index);
+  if (is_widened(value)) return compute(value, {index.end() - value.rank(), index.end()});
   if (function_.fusion.is_inlined(value)) {
     if (!computed_.contains(value.node->id)) computed_.emplace(value.node->id, compute(value, index));
     return computed_[value.node->id];

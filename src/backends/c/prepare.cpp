@@ -93,7 +93,8 @@ Graph prepare(const Graph& graph) {
   result = apply_rules(result, join({quantization_rules(), quantized_mean_rules()}));
   result = lower(result, [](const Node& node) { return has_rules(node) || node.op.as<Resize>(); });
   result = lower(with_layout(apply_rules(result, convolution_rules()), true), has_rules);
-  for (const auto pass : {quantize_early, stay_narrow, project_in_trips}) result = rewrite(result, pass);
+  for (const auto pass : {quantize_early, tabulate_curves, stay_narrow, project_in_trips})
+    result = rewrite(result, pass);
   const auto is_final = [](const Node& node) { return node.is_constant || moves_in_nest(node) || is_byte_sum(node); };
   result = lower(result, [&](const Node& node) { return is_final(node) || is_simple_quantize(node); });
   return lower(soften(rewrite(rewrite(result, gather_by_strides), widen_arithmetic)), is_final);

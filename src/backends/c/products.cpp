@@ -193,7 +193,7 @@ std::string Nest::open_tiles(const Product& product, Index& index) {
   const std::string side = code_.loop("0", places % 2 == 0 ? "2" : fmt::format("fr_min(2, {} - 2 * {})", places, pair));
   index.push_back({fmt::format("(2 * {} + {})", pair, side)});
   index.push_back({code_.loop(outputs)});
-  const std::string sum = fmt::format("{}[{}]", sums, code_.offset({index.back().text, side}, {2, 1}));
+  std::string sum = fmt::format("{}[{}]", sums, code_.offset({index.back().text, side}, {2, 1}));
   if (product.weight_offset == 0) return sum;
   return fmt::format("{} + {} * {}[{} + {}]", sum, product.weight_offset, sums, 2 * outputs, side);
 }

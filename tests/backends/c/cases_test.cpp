@@ -156,6 +156,16 @@ TEST(CBackend, MultipliesTheInputOfEachTripInThatTrip) {
   program.check();
 }
 
+TEST(CBackend, CutsALongChainIntoSteps) {
+  const Case c{"chain", {uniform({4})}, [](Values in) {
+                 for (int i = 0; i < 5000; ++i) in[0] = abs(in[0]) - 0.375;
+                 return in;
+               }};
+  Program program;
+  program.add(c, graph_for(c.inputs, c.build));
+  program.check();
+}
+
 Values ordered(const Values& in) {
   Builder& b = in[0].builder();
   Values results = b.add_node(Sort{1, 3, true}, {in[0]});
@@ -315,10 +325,16 @@ Values biased(const Values& in) {
 Values between_bytes(const Values& in) {
   const Value x = dequantize(in[0], {{0.037F}, {131}});
   const Value y = dequantize(in[1], {{0.011F}, {3}});
-  Values results = {x * y + 0.3,         prelu(x, weights_for(x, {7})),
-                    x / sqrt(y * y + 1), concat({x, pad(y, {0, 1}, {0, 0})}, 1),
-                    x * sigmoid(x),      softmax(x + y, 1),
-                    tanh(x - y)};
+  Values results = {
+      x * y + 0.3,
+      prelu(x, weights_for(x, {7})),
+      x / sqrt(y * y + 1),
+      concat({x, pad(y, {0, 1}, {0, 0})}, 1),
+      x * sigmoid(x),
+      erf(x) * y,
+      transpose(activate(x, {Activation::Kind::hard_swish, 1.0 / 6, 0.5}) - 1, {1, 0}) + transpose(y, {1, 0}),
+      softmax(x + y, 1),
+      tanh(x - y)};
   for (size_t i = 0; i < results.size(); ++i) results[i] = quantize(results[i], DType::i8, {{0.02F}, {-5}}, i % 2 == 0);
   return results;
 }
