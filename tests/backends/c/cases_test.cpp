@@ -243,7 +243,8 @@ Values drawn(const Values& in) {
 }
 
 Values looked_up(const Values& in) {
-  const CountNgrams ngrams = {{{{1}, 0}, {{1, 2}, 1}, {{2, 2, 0}, 3}}, 4, 2};
+  CountNgrams ngrams = {.tokens = 3, .width = 4, .most_skipped = 2};
+  for (const Sizes& run : {Sizes{1}, Sizes{1, 2}, Sizes{2, 2, 0}}) ngrams.add(run, std::ssize(run));
   return {lookup(in[0], tensor({5}, {3, 1, 258, 3, -1}, DType::i64)),
           in[0].builder().add(ngrams, {cast(in[0], DType::i64)}),
           lookup(cast(in[0], DType::f32) / cast(in[0], DType::f32), tensor({2}, {std::nan(""), 1}))};
