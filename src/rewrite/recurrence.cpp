@@ -18,8 +18,18 @@ using Cell = Recurrent::Cell;
 /// The longest formula that is followed.
 constexpr int kMostSteps = 256;
 
-std::optional<GateFunction> function_of(Value value) {
+/// The matrix that a value is some columns of, and the first of those.
+std::pair<Value, Dim> whole_of(Value value) {
+  const auto* op = value.as<Slice>();
+  const bool is_columns =
+      op != nullptr && op->steps == Shape{1, 1} && op->sizes[0] == value.operand(0).dim(0) && is_constant(op->starts);
+  return is_columns ? std::pair(value.operand(0), op->starts[1]) : std::pair(value, Dim(0));
+}
+
+/// Several gates may go through one function before they are split.
+std::optional<GateFunction> function_of(Value gate) {
   using enum GateFunction::Kind;
+  const Value value = whole_of(gate).first;
   if (const auto* op = value.as<Unary>()) {
     if (op->kind == Unary::Kind::sigmoid) return GateFunction{sigmoid};
     if (op->kind == Unary::Kind::tanh) return GateFunction{tanh};
@@ -80,8 +90,7 @@ class CellReader {
     for (size_t i = 0; i < loop_.results.size(); ++i) {
       const Value result = reshape(layer[i >= carried ? 0 : i == cell_ ? 2 : 1], loop_.type(i).shape);
       // A copy of the last output has a first value of its own, which stays if there is no step.
-      const bool differs =
-          i < carried && i != hidden_ && i != cell_ && !(is_zero(initial(i)) && is_zero(in_.hidden));
+      const bool differs = i < carried && i != hidden_ && i != cell_ && !(is_zero(initial(i)) && is_zero(in_.hidden));
       results.push_back(differs ? where(is_less(0, b_.size(trips)), result, initial(i)) : result);
     }
     return results;
@@ -135,10 +144,11 @@ class CellReader {
 
   /// Adds a gate's columns of a value, from `start` on, to a sum.
   bool add(Value value, const Dim& start, Sum& sum) {
-    if (--steps_left_ < 0 || value.rank() == 0 || (value.dim(-1) - start - width_).lowest() < 0) return false;
+    if (--steps_left_ < 0 || (value.rank() > 0 && (value.dim(-1) - start - width_).lowest() < 0)) return false;
     if (const Value bias = outside(value)) {
-      if (product(bias.shape()) != bias.dim(-1)) return false;
-      const Value part = reshape(narrow(bias, -1, start, width_), {width_});
+      if (bias.rank() > 0 && product(bias.shape()) != bias.dim(-1)) return false;
+      const Value part =
+          bias.rank() == 0 ? broadcast_to(bias, {width_}) : reshape(narrow(bias, -1, start, width_), {width_});
       sum.bias = sum.bias ? sum.bias + part : part;
       return true;
     }
@@ -146,10 +156,7 @@ class CellReader {
     const Values& in = value.node->inputs;
     if (value.as<Binary>() != nullptr && value.as<Binary>()->kind == Binary::Kind::add)
       return add(in[0], start, sum) && add(in[1], start, sum);
-    if (const auto* op = value.as<Slice>()) {
-      return op->steps == Shape{1, 1} && op->sizes[0] == in[0].dim(0) && is_constant(op->starts) &&
-             add(in[0], start + op->starts[1], sum);
-    }
+    if (const auto [whole, first] = whole_of(value); whole != value) return add(whole, start + first, sum);
     if (value.as<MatMul>() != nullptr) {
       const Value weights = outside(in[1]);
       return weights && add_product(in[0], narrow(weights, 1, start, width_), sum);
@@ -162,8 +169,9 @@ class CellReader {
     std::vector<Sum> sums(gates.size());
     for (size_t i = 0; i < gates.size(); ++i) {
       steps_left_ = kMostSteps;
+      const auto [whole, first] = whole_of(gates[i]);
       if (!function_of(gates[i]) || gates[i].type() != parameter(hidden_).type() ||
-          !add(gates[i].operand(0), 0, sums[i]))
+          !add(whole.operand(0), first, sums[i]))
         return {};
     }
     return sums;

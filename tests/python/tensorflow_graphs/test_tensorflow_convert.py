@@ -8,8 +8,8 @@ import onnxruntime
 import pytest
 from conftest import assert_close
 from tensorflow_cases import CASES
-from tensorflow_judge import build, floats, judge, named, tf
-from test_tensorflow_control_flow import FORMS, FUNCTIONS, ROWS, graph_of
+from tensorflow_judge import build, check_graph, floats, judge, named, tf
+from test_tensorflow_control_flow import FORMS, FUNCTIONS, ROWS, control_flow_v1, graph_of
 from test_tensorflow_models import REAL, keras_model, real_model
 
 import ferrule
@@ -112,3 +112,36 @@ def test_only_a_true_cell_becomes_a_recurrent_node(name, tmp_path):
     check_converted(tmp_path, graph_def, outputs, [named(arrays)])
     nodes = [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node]
     assert ("RNN" in nodes) == (name == "plain")
+
+
+def old_lstm_cell(x, state):
+    i, j, f, o = tf.split(tf.concat([x, state[0]], 1) @ floats(7, 12) + floats(12), 4, 1)
+    cell = state[1] * tf.sigmoid(f + 1) + tf.sigmoid(i) * tf.tanh(j)
+    return [tf.tanh(cell) * tf.sigmoid(o), cell]
+
+
+def old_gru_cell(x, state):
+    r, u = tf.split(tf.sigmoid(tf.concat([x, state[0]], 1) @ floats(7, 6) + floats(6)), 2, 1)
+    return [u * state[0] + (1 - u) * tf.tanh(tf.concat([x, r * state[0]], 1) @ floats(7, 3) + BIAS)]
+
+
+@pytest.mark.parametrize(("cell", "states", "node"), [(old_lstm_cell, 2, "LSTM"), (old_gru_cell, 1, "GRU")])
+def test_the_cells_of_tensorflow_1(cell, states, node, tmp_path):
+    def layer(x, *first):
+        steps = tf.shape(x)[0]
+        inputs = tf.TensorArray(tf.float32, steps).unstack(x)
+
+        def body(i, outputs, state):
+            state = cell(inputs.read(i), state)
+            return i + 1, outputs.write(i, state[0]), state
+
+        start = (0, tf.TensorArray(tf.float32, steps), list(first))
+        _, outputs, last = tf.while_loop(lambda i, *_: i < steps, body, start)
+        return [outputs.stack(), *last]
+
+    arrays = [floats(5, 2, 4), floats(2, 3), floats(2, 3, low=-1)][: 1 + states]
+    with control_flow_v1():
+        graph_def, outputs = build(layer, arrays)
+    check_graph(graph_def, outputs, [named(arrays)])
+    check_converted(tmp_path, graph_def, outputs, [named(arrays)])
+    assert node in [each.op_type for each in onnx.load(tmp_path / "model.onnx").graph.node]
