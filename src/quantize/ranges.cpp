@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -27,21 +28,22 @@ double rounding_error(std::span<const double> values, double scale, double limit
 }  // namespace
 
 void Spread::widen(std::span<const float> values) {
-  float spoiled = 0;
+  // As integers, floats that have one sign are in order, with those that are not finite beyond the rest.
+  int32_t highest = std::bit_cast<int32_t>(high_);
+  uint32_t lowest = std::bit_cast<uint32_t>(-std::abs(low_));
   for (const float value : values) {
-    low_ = std::min(low_, value);
-    high_ = std::max(high_, value);
-    if (!std::isfinite(value)) spoiled = value;
+    highest = std::max(highest, std::bit_cast<int32_t>(value));
+    lowest = std::max(lowest, std::bit_cast<uint32_t>(value));
   }
-  expect(spoiled == 0, "the model computes {} from this sample", spoiled);
+  std::tie(low_, high_) = std::tuple(std::bit_cast<float>(lowest) + 0.0F, std::bit_cast<float>(highest));
+  for (const float end : {low_, high_}) expect(std::isfinite(end), "the model computes {} from this sample", end);
 }
 
 void Spread::count(std::span<const float> values) {
   const double per_unit = high_ > low_ ? kBins / (static_cast<double>(high_) - low_) : 0;
   for (const float value : values) {
-    // Zero is exact in every range.
-    if (value != 0)
-      ++counts_[static_cast<size_t>(std::clamp<double>((value - static_cast<double>(low_)) * per_unit, 0, kBins - 1))];
+    const auto bin = static_cast<int64_t>((value - static_cast<double>(low_)) * per_unit);
+    counts_[std::clamp<int64_t>(bin, 0, kBins - 1)] += value != 0 ? 1 : 0;  // Zero is exact in every range.
   }
 }
 

@@ -4,9 +4,12 @@
 #include "backends/cpu/fusion.h"
 #include "backends/cpu/integer_weights.h"
 #include "backends/cpu/simd/processor.h"
+#include "core/elements.h"
+#include "ops/activation.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/normalize.h"
 #include "rewrite/rules.h"
 
 namespace ferrule::cpu {
@@ -96,6 +99,22 @@ Value multiply_as_floats(Value sums) {
   return cast(matmul(cast(in[0], DType::f32), cast(in[1], DType::f32)), DType::i32);
 }
 
+/// A rounding of floats that no other kernel takes, as elementwise operators.
+Value requantize_as_floats(Value result) {
+  const Requantize& op = *result.as<Requantize>();
+  const auto zero_point = static_cast<double>(op.zero_point);
+  if (op.rounding != Rounding::float_product || bits_of(op.to) > 16 || zero_point < lowest_of(op.to) ||
+      zero_point > highest_of(op.to) || (op.factors.size() == 1 && simd::Rescaling::of(op, 1)))
+    return {};
+  const Value sums = cast(result.operand(0), DType::f32);
+  const Value factors = result.builder().constant(make_tensor(DType::f32, {std::ssize(op.factors)}, op.factors));
+  const Value steps = sums * (op.factors.size() == 1 ? reshape(factors, {})
+                                                     : along(factors, sums, normalize_axis(op.axis, sums.rank())));
+  const Value limited =
+      clamp(steps, static_cast<double>(op.low) - zero_point, static_cast<double>(op.high) - zero_point);
+  return quantize(limited, scalar_like(sums, 1), scalar_like(result, zero_point), {op.to});
+}
+
 }  // namespace
 
 Rules integer_rules() {
@@ -105,6 +124,7 @@ Rules integer_rules() {
   const Pattern multiplied = made_by<MatMul>({Pattern(), c});
   const Pattern any_matmul = made_by<MatMul>({});
   const Pattern sums = made_by<IntegerLinear>({Pattern()}, [](const IntegerLinear& op) { return !op.requantize; });
+  const Pattern any_requantized = made_by<Requantize>({});
   const Pattern requantized = made_by<Requantize>({sums});
 
   return {
@@ -129,6 +149,8 @@ Rules integer_rules() {
          if (!is_by_column || bits_of(op.to) != 8 || !simd::Rescaling::of(op, std::ssize(op.factors))) return Value();
          return m[sums].builder().add(IntegerLinear{m[sums].as<IntegerLinear>()->form, op}, m[sums].node->inputs);
        }},
+      {"requantize-as-floats", any_requantized,
+       [=](const Match& m) { return requantize_as_floats(m[any_requantized]); }},
   };
 }
 

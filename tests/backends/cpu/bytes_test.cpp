@@ -182,6 +182,15 @@ TEST(Bytes, ResizingAndJoiningBetweenRoundingsMoveNoFloats) {
   EXPECT_THAT(kernels, ::testing::Not(::testing::Contains("elementwise")));
 }
 
+TEST(Bytes, SumsThatAreRoundedApartFromTheirLayerHaveAKernel) {
+  for (const std::vector<double>& factors : {std::vector{1.5}, {0.25, 0.01, 3e6}}) {
+    const Requantize op{Rounding::float_product, factors, -2, DType::i8, -5, -100, 127};
+    EXPECT_THAT(
+        check({uniform({4, 3, 50}, -900, 900, DType::i32)}, [&](const Values& in) { return requantize(in[0], op); }),
+        ::testing::ElementsAre("elementwise"));
+  }
+}
+
 TEST(Bytes, ATableIsNotMadeOfWhatVariesByPlaceOrCouldFail) {
   const Tensors inputs = {uniform({5, 3}, 0, 4, DType::u8)};
   const auto by_column = [](const Values& in) {

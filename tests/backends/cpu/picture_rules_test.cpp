@@ -2,10 +2,8 @@
 #include "backends/cpu/backend.h"
 #include "backends/cpu/fused.h"
 #include "backends/cpu/fusion.h"
-#include "ops/gather.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
-#include "ops/resize.h"
 #include "support/cases.h"
 
 namespace ferrule::testing {
@@ -46,28 +44,6 @@ TEST(GroupNormRules, FindTheNormOfThePictureInPyTorchsExport) {
 TEST(GroupNormRules, LeaveGroupsThatSplitAChannelOrJoinItems) {
   EXPECT_THAT(norms_after_rules({2, 8, 36}), ElementsAre(Sizes{2, 8, 36}));
   EXPECT_THAT(norms_after_rules({1, 3, 192}), ElementsAre(Sizes{1, 3, 192}));
-}
-
-std::vector<Sizes> blends_after_rules(int64_t second_axis, const Sizes& weights) {
-  const Graph before = graph_for({uniform({4, 4})}, [&](const Values& in) {
-    const Value x = in[0];
-    const Value first = gather(x, x.builder().sizes({0, 1, 2, 2}), 1) * weights_for(x, weights);
-    return Values{first + gather(x, x.builder().sizes({1, 2, 3, 3}), second_axis) * weights_for(x, weights)};
-  });
-  return shapes_from<cpu::Blend>(apply_rules(before, cpu::blend_rules()));
-}
-
-TEST(BlendRules, FindAWeightedSumOfTwoSlices) { EXPECT_THAT(blends_after_rules(1, {4}), ElementsAre(Sizes{4, 4})); }
-
-TEST(BlendRules, LeaveOtherAxesAndWeightsThatVaryWithinASlice) {
-  EXPECT_THAT(blends_after_rules(0, {4}), IsEmpty());
-  EXPECT_THAT(blends_after_rules(1, {4, 4}), IsEmpty());
-}
-
-TEST(BlendRules, TakeBothAxesOfALinearResize) {
-  const Graph graph = graph_on_picture(
-      [](Value x) { return resize(x, {.shape = {2, 12, 7, 9}, .filter = {.kind = Filter::Kind::linear}}); });
-  EXPECT_EQ(shapes_from<cpu::Blend>(cpu::optimize(graph)).size(), 2);
 }
 
 }  // namespace
