@@ -39,31 +39,36 @@ class Calibrator {
     choose(&Spread::best);
     round_weights();
     correct_biases();
-    double error = measure();
+    double error = measure(kEnoughFiles);
     // In some networks the rare, large values are the ones that matter.
     const Scheme clipped = scheme_;
     choose(&Spread::whole);
     correct_biases();
-    if (const double other = measure(); other < error) {
+    if (const double other = measure(kEnoughFiles); other < error) {
       error = other;
     } else {
       std::tie(scheme_.layers, scheme_.ranges) = std::tie(clipped.layers, clipped.ranges);
     }
+    if (samples_.files() > kEnoughFiles) error = measure();
     return max_error && error > *max_error ? spare_worst_layers(*max_error) : error;
   }
 
  private:
+  /// Means settle long before ranges do, so biases and the choice between ranges come from no more than this.
+  static constexpr size_t kEnoughFiles = 32;
+
   std::vector<Spread> observe(const Values& tensors) {
     const auto program = backend_.compile(scheme_.exposing(tensors));
     std::vector<Spread> spreads(tensors.size());
     for (const auto step : {&Spread::widen, &Spread::count}) {
-      samples_.for_each(step == &Spread::widen ? "finding ranges" : "counting values", [&](const Tensors& inputs) {
-        const Tensors seen = run(*program, inputs);
-        for (size_t i = 0; i < seen.size(); ++i) {
-          with_context([&] { return tensors[i].node->describe(); },
-                       [&] { (spreads[i].*step)(seen[i].elements<float>()); });
-        }
-      });
+      samples_.for_each(step == &Spread::widen ? "finding ranges" : "counting values", samples_.files(),
+                        [&](const Tensors& inputs) {
+                          const Tensors seen = run(*program, inputs);
+                          for (size_t i = 0; i < seen.size(); ++i) {
+                            with_context([&] { return tensors[i].node->describe(); },
+                                         [&] { (spreads[i].*step)(seen[i].elements<float>()); });
+                          }
+                        });
     }
     return spreads;
   }
@@ -84,7 +89,7 @@ class Calibrator {
     const auto program = backend_.compile(scheme_.probing());
     std::vector<std::vector<double>> totals(3 * scheme_.layers.size());
     double count = 0;
-    samples_.for_each("correcting biases", [&](const Tensors& inputs) {
+    samples_.for_each("correcting biases", kEnoughFiles, [&](const Tensors& inputs) {
       const Tensors outputs = run(*program, inputs);
       for (size_t i = 0; i < outputs.size(); ++i) {
         totals[i].resize(outputs[i].size());
@@ -101,10 +106,10 @@ class Calibrator {
   }
 
   /// The relative L2 error of the worst output. One whose shape differs counts as wholly wrong.
-  double measure() {
+  double measure(size_t most_files = SIZE_MAX) {
     const auto program = backend_.compile(scheme_.quantized());
     std::vector<std::pair<double, double>> totals;
-    samples_.for_each("measuring the error", [&](const Tensors& inputs) {
+    samples_.for_each("measuring the error", most_files, [&](const Tensors& inputs) {
       const Tensors expected = run(*original_, inputs);
       const Tensors outputs = run(*program, inputs);
       totals.resize(expected.size());

@@ -41,9 +41,11 @@ void Spread::widen(std::span<const float> values) {
 
 void Spread::count(std::span<const float> values) {
   const double per_unit = high_ > low_ ? kBins / (static_cast<double>(high_) - low_) : 0;
-  for (const float value : values) {
-    const auto bin = static_cast<int64_t>((value - static_cast<double>(low_)) * per_unit);
-    counts_[std::clamp<int64_t>(bin, 0, kBins - 1)] += value != 0 ? 1 : 0;  // Zero is exact in every range.
+  for (size_t i = 0; i < values.size(); ++i) {
+    const auto bin = static_cast<int64_t>((values[i] - static_cast<double>(low_)) * per_unit);
+    // Zero is exact in every range. It goes to spare bins in turn, since a branch or one bin would be a bottleneck.
+    const std::array<size_t, 2> choices = {kBins + i % kSpareBins, std::min<size_t>(bin, kBins - 1)};
+    ++counts_[choices[values[i] != 0 ? 1 : 0]];
   }
 }
 
@@ -59,7 +61,7 @@ double Spread::squared_error(const Quantization& range) const {
   for (int bin = 0; bin < kBins; ++bin) {
     const double value = low_ + (bin + 0.5) * (static_cast<double>(high_) - low_) / kBins;
     const double cut = value - std::clamp(value, low, low + 255 * step);
-    error += counts_[bin] * (cut * cut + step * step / 12);
+    error += static_cast<double>(counts_[bin]) * (cut * cut + step * step / 12);
   }
   return error;
 }

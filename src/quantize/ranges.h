@@ -26,7 +26,8 @@ class Spread {
 
   float low_ = 0;
   float high_ = 0;
-  std::vector<double> counts_ = std::vector<double>(kBins);
+  static constexpr int kSpareBins = 8;
+  std::vector<int64_t> counts_ = std::vector<int64_t>(kBins + kSpareBins);
 };
 
 /// Weights as signed integers, with what gives them back.

@@ -85,10 +85,12 @@ std::vector<Tensors> Samples::read(const std::string& path) const {
   return samples;
 }
 
-void Samples::for_each(std::string_view pass, const std::function<void(const Tensors&)>& visit) const {
-  for (size_t i = 0; i < paths_.size(); ++i) {
-    with_context([&] { return paths_[i]; }, [&] { std::ranges::for_each(read(paths_[i]), visit); });
-    if (options_.progress) options_.progress(pass, i + 1, paths_.size());
+void Samples::for_each(std::string_view pass, size_t most, const std::function<void(const Tensors&)>& visit) const {
+  const size_t count = std::min(most, files());
+  for (size_t i = 0; i < count; ++i) {
+    const std::string& path = paths_[i * files() / count];
+    with_context([&] { return path; }, [&] { std::ranges::for_each(read(path), visit); });
+    if (options_.progress) options_.progress(pass, i + 1, count);
   }
 }
 

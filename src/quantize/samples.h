@@ -10,8 +10,10 @@ class Samples {
  public:
   Samples(const Network& network, const QuantizeOptions& options);
 
-  /// Calls `visit` with the graph's inputs for each sample. An error names the file.
-  void for_each(std::string_view pass, const std::function<void(const Tensors&)>& visit) const;
+  /// Calls `visit` with the graph's inputs for each sample. An error names the file. It reads `most` files at
+  /// most, which are spread evenly.
+  void for_each(std::string_view pass, size_t most, const std::function<void(const Tensors&)>& visit) const;
+  size_t files() const { return paths_.size(); }
 
  private:
   std::vector<Tensors> read(const std::string& path) const;

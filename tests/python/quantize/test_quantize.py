@@ -97,6 +97,16 @@ def test_its_layers_run_in_integers(network, folder, tmp_path, command):
     assert all(f"{kernel} int8" in profile for kernel in ("conv", "depthwise", "matmul", "add"))
 
 
+def test_the_reported_error_covers_every_file_of_a_large_folder(network, tmp_path):
+    samples = draw(5, 70)
+    samples[1]["x"] *= 30  # The passes that read a share of the files skip this one.
+    (many := tmp_path / "many").mkdir()
+    for number, feeds in enumerate(samples):
+        np.save(many / f"{number:02}.npy", feeds["x"])
+    reported = ferrule.quantize(network, tmp_path / "q.onnx", many)["error"]
+    assert reported == pytest.approx(error_of(tmp_path / "q.onnx", network, samples), rel=0.02)
+
+
 def test_leaves_the_worst_layers_in_float_to_meet_a_limit(network, folder, tmp_path, command):
     limit = ferrule.quantize(network, tmp_path / "q.onnx", folder)["error"] * 0.8
     arguments = ("--calibration", folder, "-o", tmp_path / "q.onnx", "--max-error", limit, "--json")
