@@ -1,5 +1,6 @@
 """The examples in the README and the docs run as they are written, and their links lead somewhere."""
 
+import importlib.util
 import os
 import re
 import subprocess
@@ -13,7 +14,7 @@ from run_page import BLOCK, blocks_of
 
 ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-NEED_JUDGES = ["python.md", "ray.md", "tensorflow.md"]
+NEED_JUDGES = {"python.md": "rapidocr", "ray.md": "ray", "tensorflow.md": "tensorflow"}
 QUOTES_THE_SOURCE = ROOT / "docs/adding-an-operator.md"
 
 
@@ -42,6 +43,8 @@ def environment(program, tmp_path_factory):
     ],
 )
 def test_examples_run(page, environment):
+    if page.name in NEED_JUDGES and importlib.util.find_spec(NEED_JUDGES[page.name]) is None:
+        pytest.skip(f"{NEED_JUDGES[page.name]} is not installed")
     command = [sys.executable, Path(__file__).with_name("run_page.py"), page]
     if any(re.search(r"\bserve\b", code) for _, code in blocks_of(page)):
         command = isolated(*command)
