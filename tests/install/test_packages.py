@@ -37,7 +37,8 @@ def run(*command, folder, **variables):
 def install(requirement, folder):
     """Returns the `bin` of a new environment. A build folder as deep as the presets' own lets ccache serve it."""
     run(sys.executable, "-m", "venv", "--without-pip", "empty", folder=folder)
-    pip = [sys.executable, "-m", "pip", "--python", "empty/bin/python", "install", "--config-settings=build-dir=build/wheel"]
+    pip = [sys.executable, "-m", "pip", "--python", "empty/bin/python", "install"]
+    pip.append("--config-settings=build-dir=build/wheel")
     run(*pip, requirement, folder=folder, TMPDIR=str(folder), CCACHE_BASEDIR=str(folder))
     return folder / "empty/bin"
 
