@@ -5,7 +5,7 @@
 #include "net.h"
 
 #if defined(NET_INPUT1_BYTES) || defined(NET_OUTPUT1_BYTES) || defined(NET_OUTPUT0_RANK)
-#error "This example takes one input, and one output of a fixed size, which --outputs can choose"
+#error "This example takes one input, and one output of a fixed size, which --output can choose"
 #endif
 
 #define WORDS(bytes) (((bytes) + 7) / 8)
