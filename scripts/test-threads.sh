@@ -12,7 +12,10 @@ cmake --build build/tsan --target ferrule_cli test_core test_runtime test_backen
 # A server that is killed has no exit status, so the reports go to files.
 reports=$root/build/tsan/reports
 rm -rf "$reports" && mkdir "$reports"
-export TSAN_OPTIONS=log_path=$reports/report
+# Debian's cpp-httplib is not instrumented, so the guards of its static variables go unseen. This skips its own calls to
+# the C library, and nothing that it calls back.
+echo called_from_lib:libcpp-httplib.so >build/tsan/suppressions
+export TSAN_OPTIONS="log_path=$reports/report suppressions=$root/build/tsan/suppressions"
 
 status=0
 ctest --test-dir build/tsan --tests-regex '^(core|runtime|backends/cpu)$' --output-on-failure --no-tests=error || status=1
