@@ -12,7 +12,7 @@ def varint(number):
 
 def message(*fields):
     """Each field is a number and an integer, a float, a text, bytes, or a list of those."""
-    encoded = b""
+    encoded = bytearray()
     for number, content in fields:
         for value in content if isinstance(content, list) else [content]:
             if isinstance(value, int):
@@ -22,7 +22,7 @@ def message(*fields):
             else:
                 payload = value.encode() if isinstance(value, str) else value
                 encoded += varint(number << 3 | 2) + varint(len(payload)) + payload
-    return encoded
+    return bytes(encoded)
 
 
 def describe(array):
