@@ -3,6 +3,9 @@
 namespace ferrule::plan {
 namespace {
 
+// Plans are not told apart by more symbols than this, since each segment would keep and compare a list of them all.
+constexpr size_t kMostSymbols = 1024;
+
 size_t hash_of(const Bindings& sizes) {
   size_t hash = 0;
   for (const auto& [symbol, value] : sizes.symbols()) hash = hash * 1000003 + static_cast<size_t>(value);
@@ -13,6 +16,7 @@ size_t hash_of(const Bindings& sizes) {
 
 const Plan* PlanCache::find(const Bindings& sizes) {
   if (is_fixed_) return &entries_[0].plan;
+  if (sizes.symbols().size() > kMostSymbols) return nullptr;
   const size_t hash = hash_of(sizes);
   // A loop meets its sizes in the same order in each run, so the search goes on from the last that was found.
   for (size_t tried = 0, i = latest_; tried < entries_.size(); ++tried, i = i + 1 < entries_.size() ? i + 1 : 0) {
@@ -32,9 +36,11 @@ const Plan& PlanCache::add(Bindings& sizes, bool may_be_fixed, const std::functi
   } else {
     latest_ = std::ranges::min_element(entries_, {}, &Entry::last_use) - entries_.begin();
   }
-  hashes_[latest_] = hash_of(sizes);
+  static const Bindings::Symbols kNeverFound = {{nullptr, 0}};
+  const bool is_kept = sizes.symbols().size() <= kMostSymbols;
+  hashes_[latest_] = is_kept ? hash_of(sizes) : 0;
   // The old plan goes first, so that the new one gets memory that is in cache.
-  Plan& plan = (entries_[latest_] = {sizes.symbols(), {}, ++uses_}).plan;
+  Plan& plan = (entries_[latest_] = {is_kept ? sizes.symbols() : kNeverFound, {}, ++uses_}).plan;
   if (may_be_fixed && entries_.size() == 1) {
     try {
       Bindings none;

@@ -68,6 +68,8 @@ class Program final : public Executable {
       with_context([&] { return node->describe(); }, [&] { add(*node, segment_of); });
     }
     for (const Value output : graph_->outputs) last_segment_[slot_of(output)] = segments_.size();
+    output_of_.resize(constants_.size());
+    for (size_t i = 0; i < graph_->outputs.size(); ++i) output_of_[*analysis_.slots[graph_->outputs[i]]] = i;
     expiring_.resize(segments_.size() + 1);
     for (size_t slot = 0; slot < constants_.size(); ++slot) {
       if (!constants_[slot]) expiring_[last_segment_[slot]].push_back(slot);
@@ -159,9 +161,7 @@ class Program final : public Executable {
   void make_product(const Product& product, Workspace& space, const Tensors& offered) const {
     Tensor& tensor = space.slots[product.slot];
     const bool is_result = last_segment_[product.slot] == segments_.size();
-    for (size_t i = 0; i < offered.size() && is_result; ++i) {
-      if (has_type(offered[i], product) && analysis_.slots[graph_->outputs[i]] == product.slot) tensor = offered[i];
-    }
+    if (is_result && has_type(offered[output_of_[product.slot]], product)) tensor = offered[output_of_[product.slot]];
     std::array<Tensor, 2>& spares = space.spares[product.slot];
     for (const Tensor& spare : spares) {
       if (!tensor && spare.owners() == 1 && has_type(spare, product)) tensor = spare;
@@ -211,6 +211,7 @@ class Program final : public Executable {
   std::vector<Segment> segments_;
   Tensors constants_;                          ///< By slot.
   std::vector<size_t> last_segment_;           ///< By slot.
+  std::vector<size_t> output_of_;              ///< By slot, for those that hold results.
   std::vector<std::vector<size_t>> expiring_;  ///< The slots to empty after each segment, and at the end.
 
   std::shared_ptr<Recycler> recycler_ = std::make_shared<Recycler>();
