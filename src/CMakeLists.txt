@@ -5,7 +5,7 @@ ferrule_part(ir USES ferrule_core)
 
 ferrule_part(ops USES ferrule_ir)
 # The reference code that real models spend time in, since no back end has kernels for it or for its types.
-set_property(SOURCE ops/binary.cpp ops/detection.cpp ops/lookup.cpp ops/scan.cpp ops/scatter.cpp ops/signal.cpp ops/sort.cpp
+set_property(SOURCE ops/binary.cpp ops/detection.cpp ops/lookup.cpp ops/nonzero.cpp ops/signal.cpp ops/sort.cpp
                     ops/strings.cpp PROPERTY COMPILE_OPTIONS -O2)
 
 ferrule_part(formats EXCEPT open USES ferrule_ops dependency::protozero)
@@ -52,12 +52,16 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     # GCC's early scheduling loads all of a tile's rows at once, which pushes its sums out of the registers.
     $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
+# These are hundreds of small functions that throw nothing, whose tables for unwinding would take a sixth of their size.
+set_property(SOURCE backends/cpu/simd/casts.cpp backends/cpu/simd/copy.cpp backends/cpu/simd/elementwise.cpp
+                    backends/cpu/simd/functions.cpp backends/cpu/simd/loops.cpp backends/cpu/simd/reduce.cpp
+             PROPERTY COMPILE_OPTIONS -fno-asynchronous-unwind-tables $<$<CXX_COMPILER_ID:GNU>:-fno-dwarf2-cfi-asm>)
 
 ferrule_part(backends/cpu FAST USES ferrule_backends_cpu_simd ferrule_rewrite dependency::xxhash)
 # These only rewrite the graph, once.
 file(GLOB rules CONFIGURE_DEPENDS backends/cpu/*_rules.cpp)
 set_property(SOURCE ${rules} backends/cpu/chaining.cpp backends/cpu/fused.cpp backends/cpu/optimize.cpp
-                    backends/cpu/shaping.cpp PROPERTY COMPILE_OPTIONS -Os)
+                    backends/cpu/passes.cpp backends/cpu/shaping.cpp PROPERTY COMPILE_OPTIONS -Os)
 
 ferrule_part(runtime EXCEPT convert USES ferrule_backends_cpu ferrule_formats_open)
 set_property(SOURCE runtime/model.cpp PROPERTY COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")

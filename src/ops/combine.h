@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -26,8 +27,8 @@ T combine(Reduce::Kind kind, T total, T x) {
   using Wrapping = std::conditional_t<std::integral<T>, uint64_t, T>;
   switch (kind) {
     case Kind::product: return static_cast<T>(static_cast<Wrapping>(total) * static_cast<Wrapping>(x));
-    case Kind::min: return x < total || std::isnan(x) ? x : total;
-    case Kind::max: return x > total || std::isnan(x) ? x : total;
+    case Kind::min: return std::isnan(x) ? x : std::min(total, x);
+    case Kind::max: return std::isnan(x) ? x : std::max(total, x);
     default: return static_cast<T>(static_cast<Wrapping>(total) + static_cast<Wrapping>(x));
   }
 }

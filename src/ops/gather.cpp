@@ -129,15 +129,13 @@ Value gather_nd(Value x, Value indices, int64_t batch_axes) {
 }
 
 Value reverse_sequences(Value x, Value lengths, int64_t time_axis, int64_t batch_axis) {
-  Axes order = {normalize_axis(batch_axis, x.rank()), normalize_axis(time_axis, x.rank())};
-  expect(order[0] != order[1], "the batch and time axes are the same");
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (axis != order[0] && axis != order[1]) order.push_back(axis);
-  }
-  const Value step = iota(x.builder(), x.dim(time_axis));
-  const Value length = reshape(cast(lengths, DType::i64), {x.dim(batch_axis), 1});
-  const Value source = where(is_less(step, length), length - 1 - step, step);
-  return transpose(gather_batched(transpose(x, order), source, 1, 1), inverse(order));
+  expect(normalize_axis(batch_axis, x.rank()) != normalize_axis(time_axis, x.rank()),
+         "the batch and time axes are the same");
+  const Value step = positions(x, time_axis);
+  Shape column(x.rank() - normalize_axis(batch_axis, x.rank()), 1);
+  column[0] = x.dim(batch_axis);
+  const Value length = reshape(cast(lengths, DType::i64), column);
+  return gather_elements(x, broadcast_to(where(is_less(step, length), length - 1 - step, step), x.shape()), time_axis);
 }
 
 }  // namespace ferrule

@@ -17,9 +17,10 @@ Type NonZero::infer(Builder&, const Values& in) const {
 void NonZero::eval(Eval& e) const {
   const std::span flags = e.input(0).elements<const uint8_t>();
   e.define(count, std::ssize(flags) - std::ranges::count(flags, 0));
-  int64_t* next = e.output().elements<int64_t>().data();
-  for (int64_t i = 0; i < std::ssize(flags); ++i) {
-    if (flags[i] != 0) *next++ = i;
+  const std::span found = e.output().elements<int64_t>();
+  // Each position is written, and stays if it is true, since a branch would often be mispredicted.
+  for (size_t i = 0, next = 0; i < flags.size() && next < found.size(); next += flags[i++] != 0 ? 1 : 0) {
+    found[next] = static_cast<int64_t>(i);
   }
 }
 

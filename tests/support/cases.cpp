@@ -13,9 +13,13 @@
 #include "ops/normalize.h"
 #include "ops/pool.h"
 #include "ops/quantized.h"
+#include "ops/range.h"
 #include "ops/reduce.h"
 #include "ops/resampling.h"
+#include "ops/scan.h"
+#include "ops/scatter.h"
 #include "ops/softmax.h"
+#include "ops/sort.h"
 
 namespace ferrule::testing {
 namespace {
@@ -265,6 +269,97 @@ void add_movement(Cases& cases) {
   }
 }
 
+void add_shuffles(Cases& cases) {
+  for (const DType type : {DType::f32, DType::u8, DType::i16, DType::i64}) {
+    for (const int64_t few : {2, 3, 4}) {
+      cases.add("short axes", {uniform({1030, few}, 0, 100, type)}, [few](const Values& in) {
+        const Value planes = transpose_matrices(in[0]) + 1;
+        const Value small = transpose_matrices(reshape(narrow(in[0], 0, 0, 999), {333, 3, few}));
+        return concat({transpose_matrices(planes), reshape(small, {999, few})}, 0);
+      });
+    }
+    cases.add("repeats", {uniform({3, 1, 5}, 0, 100, type)}, [](const Values& in) {
+      const Value filled = broadcast_to(unsqueeze(in[0], {-1}), {3, 1, 5, 77});
+      return concat({flatten(tile(in[0], {5, 4, 19}), 0, 3), flatten(filled, 0, 4)}, 0);
+    });
+  }
+}
+
+void add_tiles(Cases& cases) {
+  const std::vector<std::pair<Sizes, Sizes>> pairs = {
+      {{700, 3}, {3}},           {{700, 4}, {700, 1}}, {{40, 1, 2}, {30, 2}}, {{90, 3, 2}, {3, 1}},
+      {{2, 31, 77}, {2, 1, 77}}, {{3, 5000}, {3, 1}},  {{600, 1}, {1, 257}}};
+  for (const auto& [first, second] : pairs) {
+    for (const DType type : {DType::f32, DType::f64, DType::u8, DType::i64}) {
+      const Tensors inputs = {uniform(first, 0, 9, type), uniform(second, 1, 9, type)};
+      cases.add("broadcast", inputs, [](const Values& in) {
+        const Value scaled = in[0] * in[1] + in[1];
+        return concat({scaled / in[1], where(is_less(in[0], in[1]), in[1], 2)}, -1);
+      });
+    }
+  }
+  for (const int axis : {0, 1}) {
+    cases.add("quantise along an axis", {uniform({21, 21}), uniform({21}, 0.01, 0.02), uniform({21}, 0, 9, DType::i8)},
+              [axis](const Values& in) {
+                const Value codes = quantize(in[0], in[1], in[2], {DType::i8, {axis}});
+                return dequantize(codes, in[1], in[2], {DType::f32, {1 - axis}});
+              });
+  }
+}
+
+void add_axes(Cases& cases) {
+  using enum Reduce::Kind;
+  for (const DType type : {DType::f32, DType::f64, DType::i32, DType::i64, DType::u8}) {
+    for (const Sizes& shape : {Sizes{67, 3, 2}, {2, 37, 530}, {1, 3, 1100}}) {
+      for (const int axis : {0, 1, 2}) {
+        const Tensor x = uniform(shape, 0, 100, type);
+        cases.add("along an axis", {x}, [axis](const Values& in) {
+          return cumulate(sum, in[0], axis) + reduce(mean, in[0], {axis}) + reduce(min, in[0], {axis, 0});
+        });
+        cases.add("arg_reduce", {x}, [axis](const Values& in) { return arg_reduce(in[0], axis, axis != 1, true); }, 0);
+      }
+    }
+    cases.add("iota", {uniform({}, 0, 9, type), uniform({}, 1, 9, type)},
+              [](const Values& in) { return in[0].builder().add(Iota{1001}, in); });
+  }
+}
+
+void add_indexing(Cases& cases) {
+  using enum Reduce::Kind;
+  for (const auto& [type, index] :
+       {std::pair(DType::f32, DType::i64), {DType::i64, DType::i32}, {DType::u8, DType::i64}}) {
+    const Tensor x = uniform({9, 7, 70}, 0, 50, type);
+    for (const int axis : {0, 1, 2}) {
+      const Tensor indices = uniform({8, 6, 15}, -7, 7, index);
+      cases.add(
+          "gather_elements", {x, indices}, [axis](const Values& in) { return gather_elements(in[0], in[1], axis); }, 0);
+      for (const Reduction how : {Reduction(), Reduction(sum), Reduction(max)}) {
+        cases.add("scatter_elements", {x, indices, uniform(indices.shape(), 0, 50, type)},
+                  [=](const Values& in) { return scatter_elements(in[0] + 1, in[1], in[2], axis, how); });
+        Sizes updates = x.shape();
+        updates[axis] = 11;
+        cases.add("scatter", {x, uniform({11}, -7, 7, index), uniform(updates, 0, 50, type)},
+                  [=](const Values& in) { return scatter(in[0], in[1], in[2], axis, how); });
+      }
+    }
+    for (const int64_t count : {1, 2}) {
+      const Tensor coordinates = uniform({9, 61, count}, -7, 7, index);
+      for (const int64_t batch : {0, 1}) {
+        cases.add(
+            "gather_nd", {x, coordinates}, [batch](const Values& in) { return gather_nd(in[0], in[1], batch); }, 0);
+      }
+      const Tensor updates = uniform(count == 1 ? Sizes{9, 61, 7, 70} : Sizes{9, 61, 70}, 0, 50, type);
+      cases.add(
+          "scatter_nd", {x, coordinates, updates},
+          [](const Values& in) { return scatter_nd(in[0], in[1], in[2], min); }, 0);
+    }
+  }
+  for (const Reduction how : {Reduction(), Reduction(sum)}) {
+    cases.add("scatter on threads", {uniform({900, 500}), uniform({300, 1}, 0, 900, DType::i64), uniform({300, 500})},
+              [how](const Values& in) { return scatter_nd(in[0], in[1], in[2], how); });
+  }
+}
+
 void add_narrow_types(Cases& cases) {
   const Tensor halves(DType::f16, {1 << 16});
   std::iota(halves.elements<uint16_t>().begin(), halves.elements<uint16_t>().end(), 0);
@@ -472,8 +567,9 @@ Value upsample(Value x, int64_t outputs, int64_t groups, int64_t kernel) {
 const std::vector<Case>& all_cases() {
   static const std::vector<Case> list = [] {
     Cases cases;
-    for (const auto add : {add_elementwise, add_pictures, add_rows, add_products, add_windows, add_movement,
-                           add_narrow_types, add_quantized, add_quantized_weights, add_blocks})
+    for (const auto add :
+         {add_elementwise, add_pictures, add_rows, add_products, add_windows, add_movement, add_shuffles, add_tiles,
+          add_axes, add_indexing, add_narrow_types, add_quantized, add_quantized_weights, add_blocks})
       add(cases);
     return cases.list;
   }();

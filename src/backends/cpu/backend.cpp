@@ -48,8 +48,9 @@ class Backend::Target final : public plan::Target {
     if (auto kernel = recurrence_kernel(node, weights_)) return kernel;
     const bool rounds = precision_ == Precision::fast && simd::processor().gains_from_int16();
     if (auto kernel = product_kernel(node, rounds ? simd::Arithmetic::int16 : simd::Arithmetic::float32)) return kernel;
-    for (const auto make : {elementwise_kernel, byte_binary_kernel, lookup_kernel, pool_kernel, softmax_kernel,
-                            layer_norm_kernel, reduce_kernel, gather_kernel, resampling_kernel, patch_kernel}) {
+    for (const auto make :
+         {elementwise_kernel, byte_binary_kernel, lookup_kernel, pool_kernel, softmax_kernel, layer_norm_kernel,
+          reduce_kernel, gather_kernel, indexing_kernel, resampling_kernel, patch_kernel}) {
       if (auto kernel = make(node)) return kernel;
     }
     return nullptr;

@@ -1,18 +1,31 @@
 #include <algorithm>
+#include <numeric>
 
-#include "backends/cpu/fused.h"
 #include "backends/cpu/fusion.h"
+#include "backends/cpu/passes.h"
+#include "ops/normalize.h"
 
 namespace ferrule::cpu {
 namespace {
 
+/// A node's inputs, with any scales and zero points shaped to broadcast.
+Values operands_of(const Node& node) {
+  Values operands = node.inputs;
+  const auto* quantize = node.op.as<Quantize>();
+  const auto* dequantize = node.op.as<Dequantize>();
+  if ((quantize == nullptr && dequantize == nullptr) || operands[1].rank() == 0) return operands;
+  const int axis = (quantize != nullptr ? quantize->granularity : dequantize->granularity).axis;
+  for (Value& parameter : std::span(operands).subspan(1)) parameter = along(parameter, operands[0], axis);
+  return operands;
+}
+
 /// The node as a chain, with the chains of the `absorbed` inputs in front of it.
-std::pair<Chain, Values> merge(const Node& node, const simd::Operation& operation, const Values& absorbed) {
+std::pair<Chain, Values> merge(const Node& node, const Values& operands, const Values& absorbed) {
   Values inputs;
   const auto note_input = [&](Value value) {
     if (std::ranges::count(inputs, value) == 0) inputs.push_back(value);
   };
-  for (const Value input : node.inputs) {
+  for (const Value input : operands) {
     std::ranges::count(absorbed, input) > 0 ? void(std::ranges::for_each(input.node->inputs, note_input))
                                             : note_input(input);
   }
@@ -31,37 +44,34 @@ std::pair<Chain, Values> merge(const Node& node, const simd::Operation& operatio
     }
     numbered.back() = part;
   }
-  chain.links.push_back({node.op, operation, {}});
-  for (const Value input : node.inputs) chain.links.back().operands.push_back(number(input));
+  chain.links.push_back({node.op, node.type().dtype, {}});
+  for (const Value input : operands) chain.links.back().operands.push_back(number(input));
   return {std::move(chain), std::move(inputs)};
 }
 
 }  // namespace
 
-std::optional<simd::Operation> link_operation(const Node& node) {
-  const auto can_load = [](Value input) { return simd::to_lanes(input.dtype(), nullptr, nullptr, 0); };
-  if (node.results.size() != 1 || node.inputs.empty() || !std::ranges::all_of(node.inputs, can_load))
-    return std::nullopt;
-  if (!simd::from_lanes(node.type().dtype, nullptr, nullptr, 0)) return std::nullopt;
-  const bool quantizes = node.op.as<Quantize>() || node.op.as<Dequantize>();
-  if (quantizes && (node.inputs.size() < 3 || node.inputs[1].type() != Type{DType::f32, {}})) return std::nullopt;
-  return operation_of(node.op, node.inputs[0].dtype());
+bool can_link(const Node& node) {
+  if (node.results.size() != 1 || node.inputs.empty() || node.inputs.size() > 3) return false;
+  Chain::Link link{node.op, node.type().dtype, std::vector<size_t>(node.inputs.size())};
+  std::iota(link.operands.begin(), link.operands.end(), 0);
+  return !passes_of({&link, 1}, node.inputs).empty();
 }
 
 Value chained(Builder& b, const Node& node) {
-  const std::optional<simd::Operation> operation = link_operation(node);
-  if (!operation) return {};
+  if (!can_link(node)) return {};
+  const Values operands = operands_of(node);
   Values absorbed;
-  for (const Value input : node.inputs) {
+  for (const Value input : operands) {
     const bool is_own = result_of(input).readers <= std::ranges::count(node.inputs, input);
     // A smaller input would be computed again for each element that it is broadcast to.
     if (!input.as<Chain>() || !is_own || input.shape() != node.type().shape) continue;
     if (std::ranges::count(absorbed, input) > 0) continue;
     absorbed.push_back(input);
-    const auto [chain, inputs] = merge(node, *operation, absorbed);
+    const auto [chain, inputs] = merge(node, operands, absorbed);
     if (inputs.size() > Chain::kMostInputs || chain.links.size() > Chain::kMostLinks) absorbed.pop_back();
   }
-  auto [chain, inputs] = merge(node, *operation, absorbed);
+  auto [chain, inputs] = merge(node, operands, absorbed);
   return b.add(std::move(chain), std::move(inputs));
 }
 

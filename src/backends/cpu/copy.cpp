@@ -9,7 +9,7 @@ namespace {
 using Axis = simd::Repeat;
 using AxisStore = std::array<Axis, 64>;  // No tensor has more axes that are longer than 1.
 
-/// The axes of a copy in the order for `copy_axes`: at least two, with strides in bytes. A few adjacent elements
+/// The axes of a copy in the order for `simd::copy`: at least two, with strides in bytes. A few adjacent elements
 /// may become one of a greater width.
 std::span<Axis> arrange(AxisStore& store, int64_t& width, std::span<const int64_t> sizes, std::span<const int64_t> from,
                         std::span<const int64_t> to) {
@@ -39,13 +39,6 @@ std::span<Axis> arrange(AxisStore& store, int64_t& width, std::span<const int64_
   return axes;
 }
 
-void copy_axes(int64_t width, std::span<const Axis> axes, const std::byte* from, std::byte* to) {
-  const Axis& rows = axes[axes.size() - 2];
-  const Axis& columns = axes.back();
-  simd::copy({width, rows.count, rows.from, rows.to, columns.count, columns.from, columns.to},
-             axes.first(axes.size() - 2), from, to);
-}
-
 class CopyTask final : public Task {
  public:
   CopyTask(const View& from, const View& to) : width_(static_cast<int64_t>(size_of(from.dtype))) {
@@ -64,8 +57,8 @@ class CopyTask final : public Task {
     AxisStore axes;
     std::ranges::copy(axes_, axes.begin());
     axes[cut_].count = range.size();
-    copy_axes(width_, std::span(axes).first(axes_.size()), frame.operands[0] + range.begin * axes[cut_].from,
-              frame.operands[1] + range.begin * axes[cut_].to);
+    simd::copy(width_, std::span(axes).first(axes_.size()), frame.operands[0] + range.begin * axes[cut_].from,
+               frame.operands[1] + range.begin * axes[cut_].to);
   }
 
  private:
@@ -84,7 +77,7 @@ void copy_box(size_t width, std::span<const int64_t> sizes, const void* from, st
   AxisStore store;
   auto bytes = static_cast<int64_t>(width);
   const std::span axes = arrange(store, bytes, sizes, from_strides, to_strides);
-  copy_axes(bytes, axes, static_cast<const std::byte*>(from), static_cast<std::byte*>(to));
+  simd::copy(bytes, axes, static_cast<const std::byte*>(from), static_cast<std::byte*>(to));
 }
 
 Sizes broadcast_strides(const View& view, size_t rank) {

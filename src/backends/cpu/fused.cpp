@@ -40,6 +40,9 @@ Value Chain::lower(Builder& b, const Values& in) const {
   for (const Link& link : links) {
     Values operands;
     for (const size_t operand : link.operands) operands.push_back(values[operand]);
+    for (size_t i = 1; i < operands.size() && (link.op.as<Quantize>() || link.op.as<Dequantize>()); ++i) {
+      if (operands[i].rank() > 1) operands[i] = flatten(operands[i], 0, operands[i].rank());
+    }
     values.push_back(b.add(link.op, operands));
   }
   return reshape(values.back(), type.shape);
@@ -52,27 +55,14 @@ std::string Chain::attributes() const {
 }
 
 std::optional<simd::Operation> operation_of(const Op& op, DType input) {
-  const auto* unary = op.as<Unary>();
-  const auto* binary = op.as<Binary>();
   std::optional<simd::Operation> operation;
   if (input == DType::f32) {
-    if (unary != nullptr) operation = *unary;
-    if (binary != nullptr) operation = *binary;
+    if (const auto* unary = op.as<Unary>()) operation = *unary;
+    if (const auto* binary = op.as<Binary>()) operation = *binary;
     if (const auto* activation = op.as<Activation>()) operation = *activation;
-    if (const auto* quantize = op.as<Quantize>()) operation = *quantize;
-  } else if (input == DType::boolean) {  // Arithmetic on them would leave other numbers than 0 and 1.
-    if (unary != nullptr && unary->kind == Unary::Kind::bit_not) operation = *unary;
-    if (binary != nullptr && binary->kind >= Binary::Kind::min) operation = *binary;
-    if (op.as<Select>()) operation = Select{};
-  } else if (is_integer(input) && bits_of(input) <= 32) {
-    if (binary != nullptr && (input == DType::i32 || binary->kind >= Binary::Kind::min))
-      operation = simd::OnIntegers{binary->kind};
-    if (const auto* dequantize = op.as<Dequantize>()) operation = *dequantize;
-    if (const auto* requantize = op.as<Requantize>(); requantize != nullptr && requantize->factors.size() == 1) {
-      if (auto rescaling = simd::Rescaling::of(*requantize, 1)) operation = std::move(*rescaling);
-    }
+  } else if (const auto* scaled = op.as<Requantize>(); scaled && input == DType::i32 && scaled->factors.size() == 1) {
+    if (auto rescaling = simd::Rescaling::of(*scaled, 1)) operation = std::move(*rescaling);
   }
-  if (const auto* cast = op.as<Cast>()) operation = simd::Conversion{input, cast->to};
   const std::array<simd::Source, 3> nothing = {};
   return operation && simd::apply(*operation, {}, nothing.data()) ? operation : std::nullopt;
 }

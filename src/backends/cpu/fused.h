@@ -63,11 +63,12 @@ struct Lookup {
   static Dim work(const Node& node) { return product(node.type().shape); }
 };
 
-/// A chain of elementwise operators that runs as one pass over memory.
+/// A chain of elementwise operators that runs as one pass over memory. The scales and zero points of its links are
+/// shaped to broadcast.
 struct Chain {
   struct Link {
     Op op;
-    simd::Operation operation;
+    DType result;
     std::vector<size_t> operands;  ///< The node's inputs come first, then the result of each link.
   };
   static constexpr std::string_view name = "chain";
@@ -82,7 +83,7 @@ struct Chain {
   std::string attributes() const;
 };
 
-/// The vectorised form of an elementwise operator whose first input has this type, if it has one.
+/// What `simd::apply` takes for an elementwise operator whose first input has this type, if it has code for it.
 std::optional<simd::Operation> operation_of(const Op& op, DType input = DType::f32);
 
 }  // namespace ferrule::cpu

@@ -9,6 +9,7 @@ namespace ferrule::cpu {
 
 /// Puts operators into the forms that the kernels take.
 Rules shaping_rules();
+Rules reduction_rules();
 
 /// The `Linear` form of a convolution or a matmul with constant weights, with x and the weights as it takes them. The
 /// input stands in for the node's own. There is none for a batch of weights.
@@ -40,8 +41,11 @@ bool is_byte_binary(const Node& node);
 /// Whether a node is a max pool that has a kernel for its bytes.
 bool is_byte_pool(const Node& node);
 
-/// What a node would run as in a `Chain`, if it can be in one.
-std::optional<simd::Operation> link_operation(const Node& node);
+/// Whether a node is a scatter, or a gather of elements or by coordinates, that is best run whole.
+bool has_indexing_kernel(const Node& node);
+
+/// Whether a node can be a link of a `Chain`.
+bool can_link(const Node& node);
 
 /// An elementwise node as a `Chain` that has taken in the chains that only it reads, or no value if it cannot be one.
 Value chained(Builder& b, const Node& node);

@@ -1,19 +1,10 @@
 #include "ops/gather.h"
 
-#include <cstring>
-
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/slices.h"
 
 namespace ferrule::cpu {
 namespace {
-
-/// A constant's elements may be unaligned.
-template <class T>
-T element(const std::byte* list, int64_t i) {
-  T value{};
-  std::memcpy(&value, list + i * sizeof value, sizeof value);
-  return value;
-}
 
 /// Each row is one slice of the data, picked by one index.
 class GatherTask final : public Task {
@@ -32,21 +23,12 @@ class GatherTask final : public Task {
   }
 
   void run(const Frame& frame, Range range, Range /*columns*/) const override {
-    has_wide_indices_ ? run_with<int64_t>(frame, range) : run_with<int32_t>(frame, range);
+    visit_slice_bytes(slice_bytes_, [&](auto bytes) {
+      has_wide_indices_ ? copy_slices<int64_t>(frame, range, bytes) : copy_slices<int32_t>(frame, range, bytes);
+    });
   }
 
  private:
-  template <class Index>
-  void run_with(const Frame& frame, Range range) const {
-    switch (slice_bytes_) {
-      case 1: return copy_slices<Index>(frame, range, std::integral_constant<int64_t, 1>());
-      case 4: return copy_slices<Index>(frame, range, std::integral_constant<int64_t, 4>());
-      case 8: return copy_slices<Index>(frame, range, std::integral_constant<int64_t, 8>());
-      case 12: return copy_slices<Index>(frame, range, std::integral_constant<int64_t, 12>());  // An RGB pixel.
-      default: return copy_slices<Index>(frame, range, slice_bytes_);
-    }
-  }
-
   template <class Index, class Bytes>
   void copy_slices(const Frame& frame, Range range, Bytes bytes) const {
     for_each_item(range, indices_, [&, size = size_](int64_t outer, Range part) {
@@ -54,7 +36,7 @@ class GatherTask final : public Task {
       const std::byte* from = frame.operands[0] + outer * size * bytes;
       std::byte* to = frame.operands[2] + outer * indices_ * bytes;
       for (int64_t i = part.begin; i < part.end; ++i) {
-        std::memcpy(to + i * bytes, from + checked_index(element<Index>(indices, i), size) * bytes, bytes);
+        std::memcpy(to + i * bytes, from + position(element<Index>(indices, i), size) * bytes, bytes);
       }
     });
   }

@@ -35,6 +35,7 @@ std::unique_ptr<Kernel> softmax_kernel(const Node& node);
 std::unique_ptr<Kernel> layer_norm_kernel(const Node& node);
 std::unique_ptr<Kernel> reduce_kernel(const Node& node);
 std::unique_ptr<Kernel> gather_kernel(const Node& node);
+std::unique_ptr<Kernel> indexing_kernel(const Node& node);
 
 std::unique_ptr<Task> copy_task(const View& from, const View& to);
 

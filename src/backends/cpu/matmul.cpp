@@ -269,8 +269,10 @@ class AttentionTask final : public Task {
 
 bool holds_integers(Value value) {
   const auto* chain = value.as<Chain>();
-  const auto* conversion = chain != nullptr ? std::get_if<simd::Conversion>(&chain->links.back().operation) : nullptr;
-  return conversion != nullptr && is_integer(conversion->from);
+  if (chain == nullptr || !chain->links.back().op.as<Cast>()) return false;
+  const size_t source = chain->links.back().operands[0];
+  const Values& inputs = value.node->inputs;
+  return is_integer(source < inputs.size() ? inputs[source].dtype() : chain->links[source - inputs.size()].result);
 }
 
 }  // namespace

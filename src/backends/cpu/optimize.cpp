@@ -33,11 +33,13 @@ bool has_float_kernel(const Op& op) {
          op.as<Pool>() || op.as<Reduce>();
 }
 
+bool is_formula(const Op& op) { return op.as<Unary>() || op.as<Binary>() || op.as<Activation>(); }
+
 bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
 
 bool stays_whole(const Node& node) {
-  if (node.is_constant || is_named_movement(node.op) || link_operation(node) || is_byte_binary(node)) return true;
-  if (has_layer_kernel(node)) return true;
+  if (node.is_constant || is_named_movement(node.op) || can_link(node) || is_byte_binary(node)) return true;
+  if (has_layer_kernel(node) || has_indexing_kernel(node)) return true;
   return has_float_kernel(node.op) && node.type().dtype == DType::f32;
 }
 
@@ -47,8 +49,7 @@ Values prepare(Builder& b, Node& node) {
   if (Values better = lower_layer(b, node); !better.empty()) return better;
   Values inputs = node.inputs;
   // Half precision is computed in float32 and rounded once, as the reference does.
-  if (!inputs.empty() && is_half(inputs[0].dtype()) && !node.op.as<Cast>() && !node.op.as<Quantize>() &&
-      (has_float_kernel(node.op) || operation_of(node.op))) {
+  if (!inputs.empty() && is_half(inputs[0].dtype()) && (has_float_kernel(node.op) || is_formula(node.op))) {
     std::ranges::transform(inputs, inputs.begin(), promoted);
     return {cast(b.add(node.op, inputs), node.type().dtype)};
   }
@@ -77,13 +78,19 @@ bool is_lowered_late(const Node& node) {
   return (node.op.as<ConvTranspose>() || node.op.as<GroupNorm>()) && node.type().dtype == DType::f32;
 }
 
+/// The rules find these in any type, but only their parts have kernels for float64.
+bool is_formula_on_doubles(const Node& node) {
+  return (node.op.as<Activation>() || has_float_kernel(node.op)) && !node.op->is_primitive &&
+         node.type().dtype == DType::f64;
+}
+
 }  // namespace
 
 Graph optimize(const Graph& graph, Precision precision) {
   static const Rules before_layout = join({portable_rules(), attention_rules(), group_norm_rules()});
   // Once the channels are last, a norm over them is a layer norm.
   const Rules after_layout = join({normalization_rules(), linear_rules(precision), integer_rules(), lookup_rules(),
-                                   shaping_rules(), layer_rules()});
+                                   reduction_rules(), shaping_rules(), layer_rules()});
 
   // The casts that `prepare` puts around each step in half precision would hide these formulas.
   static const Rules before_casts = join({activation_rules(), normalization_rules()});
@@ -101,6 +108,8 @@ Graph optimize(const Graph& graph, Precision precision) {
   result = with_layout(result, true);
   if (!all_nodes(result, std::not_fn(is_lowered_late))) result = prepared(result, [](const Node&) { return false; });
   result = apply_rules(result, after_layout);
+  if (!all_nodes(result, std::not_fn(is_formula_on_doubles)))
+    result = lower(result, std::not_fn(is_formula_on_doubles));
   return rewrite(result, [](Builder& b, Node& node) {
     if (node.is_constant) return Values();
     if (is_named_movement(node.op)) return node.op->lower(b, node.inputs);

@@ -8,33 +8,10 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/patches.h"
-#include "ops/reduce.h"
 #include "ops/softmax.h"
 
 namespace ferrule::cpu {
 namespace {
-
-/// The kernel reduces one run of neighbouring axes, so the last run goes first and the rest follow.
-Value reduce_in_runs(Value reduced) {
-  const Reduce& op = *reduced.as<Reduce>();
-  Value x = reduced.operand(0);
-  if (x.dtype() != DType::f32 || op.axes.back() - op.axes.front() + 1 == std::ssize(op.axes)) return {};
-  Sizes run;
-  for (size_t i = op.axes.size(); i-- > 0;) {
-    run.push_back(op.axes[i]);
-    if (i == 0 || op.axes[i - 1] != op.axes[i] - 1) x = reduce(op.kind, x, std::exchange(run, {}));
-  }
-  return x;
-}
-
-/// Over a picture, each line is reduced first, so that a thread reads only the lines that it made.
-Value reduce_by_lines(Value reduced) {
-  const Reduce& op = *reduced.as<Reduce>();
-  const Value x = reduced.operand(0);
-  const bool suits =
-      x.dtype() == DType::f32 && x.rank() == 4 && op.axes == Axes{1, 2} && x.dim(1) != 1 && x.dim(2).highest() >= 8;
-  return suits ? reduce(op.kind, reduce(op.kind, x, {2}), {1}) : Value();
-}
 
 Value softmax_of_rows(Value normalized) {
   const Softmax& op = *normalized.as<Softmax>();
@@ -108,9 +85,8 @@ Value conv_as_matmul(Value convolution) {
 
 Rules shaping_rules() {
   using namespace patterns;
-  const Pattern x([](Value value) { return value.dtype() == DType::f32; }, {});
+  const Pattern x([](Value value) { return value.dtype() == DType::f32 || value.dtype() == DType::f64; }, {});
   const Pattern k = any_scalar();
-  const Pattern reduced = made_by<Reduce>({});
   const Pattern normalized = made_by<Softmax>({});
   const Pattern pooled = made_by<Pool>({});
   const Pattern convolution = made_by<Conv>({});
@@ -118,8 +94,6 @@ Rules shaping_rules() {
   const auto power_of = [&](double exponent) { return apply(Binary::Kind::pow, x, exponent); };
 
   return {
-      {"reduce-in-runs", reduced, [=](const Match& m) { return reduce_in_runs(m[reduced]); }},
-      {"reduce-by-lines", reduced, [=](const Match& m) { return reduce_by_lines(m[reduced]); }},
       {"softmax-of-rows", normalized, [=](const Match& m) { return softmax_of_rows(m[normalized]); }},
       {"gather-as-slice", gathered,
        [=](const Match& m) {
@@ -130,7 +104,7 @@ Rules shaping_rules() {
       {"conv-as-matmul", convolution, [=](const Match& m) { return conv_as_matmul(m[convolution]); }},
       {"square", power_of(2), [=](const Match& m) { return m[x] * m[x]; }},
       {"cube", power_of(3), [=](const Match& m) { return m[x] * m[x] * m[x]; }},
-      {"square-root", power_of(0.5), [=](const Match& m) { return sqrt(m[x]); }},
+      {"square-root", power_of(0.5), [=](const Match& m) { return m[x].dtype() == DType::f32 ? sqrt(m[x]) : Value(); }},
       {"reciprocal", power_of(-1), [=](const Match& m) { return 1 / m[x]; }},
   };
 }

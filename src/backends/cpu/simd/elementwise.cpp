@@ -18,11 +18,11 @@ bool apply_op(const Unary& op, const Block& out, const Source* in) {
   switch (op.kind) {
     case Kind::neg: return MAP1(hn::Neg(x));
     case Kind::abs: return MAP1(hn::Abs(x));
-    case Kind::bit_not: return MAP1(splat(1) - x);
-    case Kind::floor: return MAP1(hn::Floor(x));
-    case Kind::ceil: return MAP1(hn::Ceil(x));
-    case Kind::round: return MAP1(hn::Round(x));
-    case Kind::trunc: return MAP1(hn::Trunc(x));
+    // Where Highway rounds by way of integers, a zero loses its sign.
+    case Kind::floor: return MAP1(hn::CopySign(hn::Floor(x), x));
+    case Kind::ceil: return MAP1(hn::CopySign(hn::Ceil(x), x));
+    case Kind::round: return MAP1(hn::CopySign(hn::Round(x), x));
+    case Kind::trunc: return MAP1(hn::CopySign(hn::Trunc(x), x));
     case Kind::sqrt: return MAP1(hn::Sqrt(x));
     case Kind::reciprocal: return MAP1(splat(1) / x);
     case Kind::exp: return MAP1(exp(x));
@@ -31,7 +31,6 @@ bool apply_op(const Unary& op, const Block& out, const Source* in) {
     case Kind::erf: return MAP1(erf(x));
     case Kind::sigmoid: return MAP1(times_sigmoid(splat(1), x));
     case Kind::tanh: return MAP1(tanh(x));
-    case Kind::is_nan: return MAP1(as_number(hn::IsNaN(x)));
     default: return false;
   }
 }
@@ -41,23 +40,12 @@ bool apply_op(const Binary& op, const Block& out, const Source* in) {
   switch (op.kind) {
     case Kind::add: return MAP2(x + y);
     case Kind::sub: return MAP2(x - y);
-    case Kind::bit_and:
     case Kind::mul: return MAP2(x * y);
     case Kind::div: return MAP2(x / y);
     case Kind::min: return MAP2(minimum(x, y));
-    case Kind::bit_or:
     case Kind::max: return MAP2(maximum(x, y));
-    case Kind::equal: return MAP2(as_number(hn::Eq(x, y)));
-    case Kind::less: return MAP2(as_number(hn::Lt(x, y)));
-    case Kind::less_equal: return MAP2(as_number(hn::Le(x, y)));
     default: return false;
   }
-}
-
-bool apply_op(const Select& /*op*/, const Block& out, const Source* in) {
-  return map_sources<0, 1, 2>(out, in, [](Vec condition, Vec yes, Vec no) FERRULE_LAMBDA {
-    return hn::IfThenElse(hn::Eq(condition, zero()), no, yes);
-  });
 }
 
 bool apply_op(const Activation& op, const Block& out, const Source* in) {
@@ -83,12 +71,21 @@ bool apply_op(const Activation& op, const Block& out, const Source* in) {
 
 }  // namespace
 
+HWY_NOINLINE Source spread(const Source& in, const Block& out) {
+  for (int64_t row = 0; row < out.rows; ++row)
+    std::fill_n(out.data + row * out.pitch, out.columns, in.data[row * in.pitch]);
+  return {out.data, out.pitch};
+}
+
 bool apply(const Operation& operation, const Block& out, const Source* sources) {
   if (const auto* op = std::get_if<Activation>(&operation)) return apply_op(*op, out, sources);
   if (const auto* op = std::get_if<Unary>(&operation)) return apply_op(*op, out, sources);
   if (const auto* op = std::get_if<Binary>(&operation)) return apply_op(*op, out, sources);
-  if (const auto* op = std::get_if<Select>(&operation)) return apply_op(*op, out, sources);
-  return apply_to_integers(operation, out, sources);
+  if (std::holds_alternative<MultiplyAdd>(operation)) {
+    return map_sources<0, 1, 2>(out, sources,
+                                [](Vec x, Vec y, Vec z) FERRULE_LAMBDA { return in_register(x * y) + z; });
+  }
+  return rescale(std::get<Rescaling>(operation), out, sources);
 }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

@@ -26,17 +26,7 @@ Geometry geometry();
 /// Does multiply-adds on registers alone, and returns how many operations that was.
 double spin(int64_t rounds);
 
-// Elementwise work. It is done on lanes of 32 bits, which are passed around as floats. Integers of up to 32 bits lie in
-// them as int32, and the other types as float32, with booleans as 0 and 1.
-
-struct Conversion {
-  DType from;
-  DType to;
-};
-
-struct OnIntegers {
-  Binary::Kind kind;
-};
+// Elementwise work on float32, and the rescaling of int32, whose elements are passed around as floats.
 
 /// A `Requantize` of int32, for factors under 1.
 struct Rescaling {
@@ -52,9 +42,11 @@ struct Rescaling {
   static std::optional<Rescaling> of(const Requantize& op, int64_t columns);
 };
 
-/// `Quantize` and `Dequantize` take all three inputs, and `Rescaling` has one factor.
-using Operation =
-    std::variant<Unary, Binary, Select, Activation, Conversion, OnIntegers, Quantize, Dequantize, Rescaling>;
+/// x·y + z, where the product is rounded as it would be by itself.
+struct MultiplyAdd {};
+
+/// A `Rescaling` has one factor.
+using Operation = std::variant<Unary, Binary, MultiplyAdd, Activation, Rescaling>;
 
 /// A matrix to read, or with `repeats` a column whose elements each stand for a whole row.
 struct Source {
@@ -72,11 +64,6 @@ struct Block {
 
 /// Returns false if there is no code for the operation.
 bool apply(const Operation& operation, const Block& out, const Source* sources);
-
-/// Moves adjacent elements into lanes and out of them, where integers wrap. Each returns false for a type that it has
-/// no code for. An int64 can only be loaded, and becomes a float.
-bool to_lanes(DType type, const std::byte* from, float* to, int64_t count);
-bool from_lanes(DType type, const float* from, std::byte* to, int64_t count);
 
 /// Turns blocks of a panel of weights into floats. A block is a row of scales, a row of zero points, and rows of words
 /// that hold the unsigned codes of `depth` inputs, lowest first.
@@ -210,25 +197,16 @@ void softmax(const Source& in, const Block& out, const Softmaxing& options);
 void layer_norm(const Source& in, const Block& out, const float* scale, const float* offset, float epsilon,
                 bool centered);
 
-/// Reduces each row of a matrix to one number, or each column.
-void reduce_rows(Reduce::Kind kind, const Block& in, float* out);
-void reduce_columns(Reduce::Kind kind, const Block& in, float* out);
-
 // Movement.
 
 constexpr bool is_element_width(int64_t bytes) { return bytes <= 4 || (bytes <= 16 && bytes % 4 == 0); }
 
-/// A rectangle of elements to copy. Strides are in bytes here.
-struct Plane {
-  int64_t width;  ///< Of an element.
-  int64_t rows, from_row, to_row;
-  int64_t columns, from_column, to_column;
-};
-
-/// A further axis of a copy, outside the plane.
+/// An axis of a copy. Strides are in bytes here.
 struct Repeat {
   int64_t count, from, to;
 };
-void copy(const Plane& plane, std::span<const Repeat> repeats, const std::byte* from, std::byte* to);
+
+/// Copies a box of two or more axes, whose elements are `width` bytes each.
+void copy(int64_t width, std::span<const Repeat> axes, const std::byte* from, std::byte* to);
 
 }  // namespace ferrule::cpu::simd

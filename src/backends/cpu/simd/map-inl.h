@@ -14,20 +14,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 
+/// Fills a block from a source that repeats. A function's only source seldom does, so its loop does not allow for it.
+Source spread(const Source& in, const Block& out);
+
 /// Fills a block with a function of one vector from each source.
 template <size_t... kSource, class Function>
 HWY_NOINLINE bool map_sources(const Block out, const Source* given, const Function function) {
   constexpr size_t kCount = sizeof...(kSource);
-  if constexpr (kCount == 1) {
-    if (given->repeats) {  // Rare, so the loop below does not allow for it.
-      for (int64_t row = 0; row < out.rows; ++row) {
-        std::fill_n(out.data + row * out.pitch, out.columns, given->data[row * given->pitch]);
-      }
-      const Source filled{out.data, out.pitch};
-      return map_sources<kSource...>(out, &filled, function);
-    }
-  }
-  const Source sources[] = {given[kSource]...};
+  const Source sources[] = {(kCount == 1 && given->repeats ? spread(*given, out) : given[kSource])...};
   const bool is_flat =
       out.pitch == out.columns && ((sources[kSource].pitch == (sources[kSource].repeats ? 0 : out.columns)) && ...);
   const int64_t columns = is_flat ? out.rows * out.columns : out.columns;
@@ -48,15 +42,13 @@ HWY_NOINLINE bool map_sources(const Block out, const Source* given, const Functi
   return true;
 }
 
-HWY_INLINE Vec as_number(hn::Mask<Floats> condition) { return hn::IfThenElseZero(condition, splat(1)); }
-
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define MAP1(formula) map_sources<0>(out, in, [=](Vec x) FERRULE_LAMBDA { return formula; })
 #define MAP2(formula) map_sources<0, 1>(out, in, [=](Vec x, Vec y) FERRULE_LAMBDA { return formula; })
 // NOLINTEND(bugprone-macro-parentheses)
 
-/// The part of `apply` for operations that take or make integers.
-bool apply_to_integers(const Operation& operation, const Block& out, const Source* sources);
+/// The part of `apply` for integers.
+bool rescale(const Rescaling& op, const Block& out, const Source* sources);
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

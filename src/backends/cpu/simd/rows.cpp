@@ -1,4 +1,4 @@
-// Reductions, and the operators that normalise each row by one.
+// The operators that normalise each row by a reduction of it.
 #include <algorithm>
 #include <numbers>
 
@@ -40,17 +40,6 @@ constexpr auto kAdd = [](Vec x, Vec y) FERRULE_LAMBDA { return x + y; };
 template <class Term>
 HWY_INLINE Vec sum_row(int64_t count, const Term& term) {
   return hn::SumOfLanes(kFloats, fold_row(count, zero(), term, kAdd));
-}
-
-/// Calls `visit(identity, combine)`.
-template <class Visit>
-HWY_INLINE void visit_reduction(Reduce::Kind kind, const Visit& visit) {
-  switch (kind) {
-    case Reduce::Kind::min: return visit(HUGE_VALF, [](Vec x, Vec y) FERRULE_LAMBDA { return minimum(y, x); });
-    case Reduce::Kind::max: return visit(-HUGE_VALF, [](Vec x, Vec y) FERRULE_LAMBDA { return maximum(y, x); });
-    case Reduce::Kind::product: return visit(1.0F, [](Vec x, Vec y) FERRULE_LAMBDA { return x * y; });
-    default: return visit(0.0F, kAdd);
-  }
 }
 
 /// The exponential of how far a score lies below the highest.
@@ -153,43 +142,6 @@ void layer_norm(const Source& in, const Block& out, const float* scale, const fl
   }
 }
 
-void reduce_rows(Reduce::Kind kind, const Block& in, float* out) {
-  const float divisor = kind == Reduce::Kind::mean ? static_cast<float>(in.columns) : 1;
-  visit_reduction(kind, [&](float identity, auto combine) FERRULE_LAMBDA {
-    for (int64_t row = 0; row < in.rows; ++row) {
-      const auto element = [x = in.data + row * in.pitch](int64_t i, auto at) FERRULE_LAMBDA { return at.load(x + i); };
-      Vec total = fold_row(in.columns, splat(identity), element, combine);
-      FERRULE_UNROLL
-      for (int64_t lanes = kLanes; lanes > 1; lanes /= 2) {
-        total = combine(hn::ConcatEven(kFloats, total, total), hn::ConcatOdd(kFloats, total, total));
-      }
-      out[row] = hn::GetLane(total) / divisor;
-    }
-  });
-}
-
-void reduce_columns(Reduce::Kind kind, const Block& in, float* out) {
-  // Few enough rows that a pass over them reads memory in order, and enough that `out` is seldom touched.
-  const int64_t rows_at_once = std::clamp<int64_t>(in.rows / kTermsAtOnce, 32, 4 * kTermsAtOnce);
-  const Vec divisor = splat(kind == Reduce::Kind::mean ? static_cast<float>(in.rows) : 1);
-  visit_reduction(kind, [&, in](float identity, auto combine) FERRULE_LAMBDA {
-    for (int64_t first = 0; first < in.rows; first += rows_at_once) {
-      const int64_t rows = std::min(rows_at_once, in.rows - first);
-      for_each_vector({0, in.columns}, [&](int64_t i, auto at) FERRULE_LAMBDA {
-        const float* x = in.data + first * in.pitch + i;
-        Vec even = splat(identity);
-        Vec odd = rows % 2 == 1 ? at.load(x + (rows - 1) * in.pitch) : even;
-        for (int64_t pairs = rows / 2; pairs > 0; --pairs, x += 2 * in.pitch) {
-          even = combine(even, at.load(x));
-          odd = combine(odd, at.load(x + in.pitch));
-        }
-        const Vec total = first > 0 ? combine(at.load(out + i), combine(even, odd)) : combine(even, odd);
-        at.store(first + rows == in.rows ? total / divisor : total, out + i);
-      });
-    }
-  });
-}
-
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -201,8 +153,6 @@ FERRULE_DISPATCH(void, layer_norm,
                  (const Source& in, const Block& out, const float* scale, const float* offset, float epsilon,
                   bool centered),
                  (in, out, scale, offset, epsilon, centered))
-FERRULE_DISPATCH(void, reduce_rows, (Reduce::Kind kind, const Block& in, float* out), (kind, in, out))
-FERRULE_DISPATCH(void, reduce_columns, (Reduce::Kind kind, const Block& in, float* out), (kind, in, out))
 
 }  // namespace ferrule::cpu::simd
 #endif

@@ -1,0 +1,177 @@
+// Reductions, searches and running totals along an axis.
+#include "backends/cpu/simd/reduce.h"
+
+#include "backends/cpu/kernels.h"
+#include "ops/range.h"
+#include "ops/scan.h"
+#include "ops/sort.h"
+
+namespace ferrule::cpu {
+namespace {
+
+/// Works along the middle of [rows, count, columns].
+class AxisTask : public Task {
+ public:
+  static bool accepts(size_t /*operand*/, const View& /*view*/) { return false; }
+
+ protected:
+  AxisTask(const View& in, int first_axis, int last_axis) : width_(static_cast<int64_t>(size_of(in.dtype))) {
+    const std::span shape = in.shape;
+    rows = product(shape.first(first_axis));
+    columns = product(shape.subspan(last_axis + 1));
+    column_grain = 64 / width_;
+    count_ = in.size() / rows / columns;
+    cycles = pass_cycles(in.bytes() / kFloat) / 2 + 3 * static_cast<double>(rows);
+  }
+
+  /// The elements of some columns of a row.
+  simd::Lines columns_of(const Frame& frame, int64_t row, Range wanted) const {
+    return {frame.operands[0] + (row * count_ * columns + wanted.begin) * width_, columns, count_, wanted.size()};
+  }
+
+  int64_t width() const { return width_; }
+  int64_t count() const { return count_; }
+
+ private:
+  int64_t width_;
+  int64_t count_;
+};
+
+/// Makes one result of each line along the axis, for some of the lines at a time.
+class LineTask : public AxisTask {
+ public:
+  void run(const Frame& frame, Range range, Range wanted) const final {
+    for (int64_t row = range.begin; row < range.end && columns > 1; ++row) {
+      for (int64_t first = wanted.begin; first < wanted.end; first += lines_) {
+        make(frame, columns_of(frame, row, {first, std::min(first + lines_, wanted.end)}), false,
+             row * columns + first);
+      }
+    }
+    for (int64_t first = range.begin; first < range.end && columns == 1; first += lines_) {
+      const int64_t lines = std::min(lines_, range.end - first);
+      const std::byte* data = frame.operands[0] + first * count() * width();
+      if (count() > kShortLine) {
+        make(frame, {data, count(), lines, count()}, true, first);
+      } else {
+        std::byte* turned = frame.scratch + kMostLines * width();
+        const std::array<simd::Repeat, 2> axes = {
+            {{count(), width(), lines * width()}, {lines, count() * width(), width()}}};
+        simd::copy(width(), axes, data, turned);
+        make(frame, {turned, lines, count(), lines}, false, first);
+      }
+    }
+  }
+
+ protected:
+  /// With `reads_twice`, few enough lines are taken that they stay in cache. Scratch memory starts with room for an
+  /// element of each.
+  LineTask(const View& in, int first_axis, int last_axis, bool reads_twice) : AxisTask(in, first_axis, last_axis) {
+    const bool turns = columns == 1 && count() <= kShortLine;
+    lines_ = turns || reads_twice ? std::clamp<int64_t>(8192 / count() / 16 * 16, columns == 1 ? 4 : 64, kMostLines)
+                                  : in.size();
+    if (turns || reads_twice) scratch_bytes = (kShortLine + 1) * kMostLines * width();
+  }
+
+  /// Makes the results from `first` on.
+  virtual void make(const Frame& frame, const simd::Lines& in, bool of_rows, int64_t first) const = 0;
+
+ private:
+  /// Rows that are no longer would leave most lanes idle, so they are turned into columns.
+  static constexpr int64_t kShortLine = 8;
+  static constexpr int64_t kMostLines = 512;
+
+  int64_t lines_;
+};
+
+class ReduceTask final : public LineTask {
+ public:
+  ReduceTask(const Reduce& op, std::span<const View> operands)
+      : LineTask(operands[0], op.axes.front(), op.axes.back(), false),
+        reducer_(simd::reducer(op.kind, operands[0].dtype)) {
+    name = "reduce";
+  }
+
+ private:
+  void make(const Frame& frame, const simd::Lines& in, bool of_rows, int64_t first) const override {
+    (of_rows ? reducer_.rows : reducer_.columns)(reducer_, in, frame.operands[1] + first * width());
+  }
+
+  simd::Reducer reducer_;
+};
+
+/// Reduces lines, and then looks for the results in them.
+class ArgReduceTask final : public LineTask {
+ public:
+  ArgReduceTask(const ArgReduce& op, std::span<const View> operands)
+      : LineTask(operands[0], op.axis, op.axis, true),
+        reducer_(simd::reducer(op.largest ? Reduce::Kind::max : Reduce::Kind::min, operands[0].dtype)),
+        finder_(*simd::finder(operands[0].dtype)) {
+    expect(columns == 1 || count() <= INT32_MAX, "an inner axis of {} elements is too long to search", count());
+    name = "arg_reduce";
+    cycles *= 3;
+  }
+
+ private:
+  void make(const Frame& frame, const simd::Lines& in, bool of_rows, int64_t first) const override {
+    (of_rows ? reducer_.rows : reducer_.columns)(reducer_, in, frame.scratch);
+    (of_rows ? finder_.in_rows : finder_.in_columns)(in, frame.scratch, frame.at<int64_t>(1) + first);
+  }
+
+  simd::Reducer reducer_;
+  const simd::Finder& finder_;
+};
+
+class CumulateTask final : public AxisTask {
+ public:
+  CumulateTask(const Cumulate& op, std::span<const View> operands)
+      : AxisTask(operands[0], op.axis, op.axis), sums_(simd::running_sums(operands[0].dtype)) {
+    name = "cumulate";
+    overwritable_input = 0;
+    cycles = columns < 8 ? 2 * static_cast<double>(operands[0].size()) : 3 * cycles;
+  }
+
+  void run(const Frame& frame, Range range, Range wanted) const override {
+    const simd::Lines in = columns_of(frame, range.begin, wanted);
+    sums_(in, range.size(), frame.operands[1] + (in.data - frame.operands[0]));
+  }
+
+ private:
+  simd::RunningSums sums_;
+};
+
+class IotaTask final : public Task {
+ public:
+  static bool accepts(size_t /*operand*/, const View& /*view*/) { return false; }
+
+  IotaTask(const Iota& /*op*/, std::span<const View> operands) : counter_(simd::counter(operands[2].dtype)) {
+    name = "iota";
+    rows = operands[2].size();
+    cycles = pass_cycles(rows);
+  }
+
+  void run(const Frame& frame, Range range, Range /*columns*/) const override {
+    counter_(frame.operands[0], frame.operands[1], range.begin, range.end, frame.operands[2]);
+  }
+
+ private:
+  simd::Counter counter_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> reduce_kernel(const Node& node) {
+  if (node.inputs.empty()) return nullptr;
+  const DType type = node.inputs[0].dtype();
+  if (const auto* op = node.op.as<Reduce>()) {
+    const bool is_one_run = op->axes.back() - op->axes.front() + 1 == std::ssize(op->axes);
+    return is_one_run && simd::reducer(op->kind, type) ? plain_kernel<Reduce, ReduceTask, true>(node) : nullptr;
+  }
+  if (const auto* op = node.op.as<Cumulate>()) {
+    const bool adds = op->kind == Reduce::Kind::sum && !op->logarithm;
+    return adds && simd::running_sums(type) ? plain_kernel<Cumulate, CumulateTask, true>(node) : nullptr;
+  }
+  if (node.op.as<ArgReduce>()) return simd::finder(type) ? plain_kernel<ArgReduce, ArgReduceTask, true>(node) : nullptr;
+  return simd::counter(type) ? plain_kernel<Iota, IotaTask, true>(node) : nullptr;
+}
+
+}  // namespace ferrule::cpu
