@@ -1,10 +1,12 @@
 // The choice is made here and not by Highway's library, whose start-up alone takes as long as loading a small model.
 #include "backends/cpu/simd/processor.h"
 
+#include <hwy/base.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 
 #ifdef __x86_64__
@@ -50,3 +52,11 @@ Processor detect_processor() {
 }
 
 }  // namespace ferrule::cpu::simd
+
+#if HWY_IS_DEBUG_BUILD
+/// Under a sanitizer Highway checks its arguments, and this is all that it then needs of its library.
+void hwy::Abort(const char* file, int line, const char* format, ...) {
+  std::fprintf(stderr, "%s:%d: %s\n", file, line, format);
+  std::abort();
+}
+#endif
