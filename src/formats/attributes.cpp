@@ -46,7 +46,7 @@ size_t bytes_in(const Attributes::Content& content) {
   if (const auto* numbers = std::get_if<Attributes::Numbers>(&content)) return numbers->size() * sizeof(double);
   size_t bytes = 0;
   if (const auto* texts = std::get_if<Attributes::Texts>(&content)) {
-    for (const std::string& text : *texts) bytes += sizeof text + text.size();
+    for (const std::string& text : *texts) bytes += sizeof(std::string) + text.size();
   }
   return bytes;
 }
