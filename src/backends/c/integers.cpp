@@ -2,8 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <numeric>
+#include <set>
 
 #include "backends/c/fusion.h"
 #include "backends/c/soft.h"
@@ -15,6 +14,7 @@
 #include "ops/quantized.h"
 #include "ops/reduce.h"
 #include "ops/softmax.h"
+#include "rewrite/tabulate.h"
 
 namespace ferrule::c {
 namespace {
@@ -56,11 +56,11 @@ double zero_point_of(const Node& node) { return node.inputs.size() > 2 ? *scalar
 /// The nodes of an elementwise formula in which nothing varies but one tensor of dequantised bytes.
 struct Formula {
   Value bytes = {};
-  std::map<size_t, Node*> nodes = {};
+  std::set<const Node*> nodes = {};
 
   bool add(Value value) {
     constexpr size_t kMostNodes = 64;
-    if (is_number(value) || !nodes.emplace(value.node->id, value.node).second) return true;
+    if (is_number(value) || !nodes.insert(value.node).second) return true;
     const bool dequantizes = is_simply_dequantized(value) && is_byte(value.operand(0).dtype());
     if (const Value source = dequantizes ? value.operand(0) : table_index(value)) {
       const Value before = std::exchange(bytes, source);
@@ -69,20 +69,6 @@ struct Formula {
     const bool is_link = value.as<Unary>() || value.as<Binary>() || value.as<Select>() || value.as<Cast>();
     return is_link && nodes.size() <= kMostNodes &&
            std::ranges::all_of(value.node->inputs, [&](Value input) { return add(input); });
-  }
-
-  /// The formula's result for each of the 256 bytes. Signed ones wrap, and a negative index counts from the end.
-  Value table() const {
-    std::vector<double> all(256);
-    std::iota(all.begin(), all.end(), 0);
-    Builder& b = bytes.builder();
-    std::map<size_t, Value> tables = {{bytes.node->id, b.constant(make_tensor(bytes.dtype(), {256}, all))}};
-    for (const auto& [id, node] : nodes) {
-      Values in = node->inputs;
-      for (Value& input : in) input = input.node->is_constant ? input : tables[input.node->id];
-      tables[id] = node->op.as<Gather>() ? in[0] : b.add(node->op, in);
-    }
-    return tables.rbegin()->second;
   }
 };
 
@@ -105,7 +91,7 @@ Value quantized_early(const Node& quantize, Value x, int depth) {
       zero_point_of(*x.node) == zero_point_of(quantize))
     return x.operand(0);
   if (Formula formula; formula.add(x) && formula.bytes)
-    return gather(applied_to(formula.table()), cast(formula.bytes, DType::i32), 0);
+    return gather(applied_to(for_every_byte(x, formula.bytes)), cast(formula.bytes, DType::i32), 0);
 
   Values in = x.node->inputs;
   Values early(moved_inputs(x));
@@ -165,7 +151,7 @@ Values tabulate_curves(Builder&, Node& node) {
   const bool has_table =
       std::ranges::any_of(node.inputs, [](Value input) { return static_cast<bool>(table_index(input)); });
   if (!is_costly && !has_table && (formula.nodes.size() < 4 || product(node.type().shape).highest() < 256)) return {};
-  return {gather(formula.table(), cast(formula.bytes, DType::i32), 0)};
+  return {gather(for_every_byte({&node}, formula.bytes), cast(formula.bytes, DType::i32), 0)};
 }
 
 Values stay_narrow(Builder& b, Node& node) {

@@ -1,14 +1,14 @@
 // A function from one byte to another has only 256 values, so however long its formula is, it runs as a table.
 #include <algorithm>
-#include <numeric>
+#include <ranges>
 
 #include "backends/cpu/fusion.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd/bytes.h"
-#include "core/elements.h"
 #include "ir/interpreter.h"
 #include "ops/movement.h"
 #include "ops/quantized.h"
+#include "rewrite/tabulate.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -45,28 +45,19 @@ Value find_source(Value value, int& budget) {
   return source || !is_byte(value) ? source : value;
 }
 
-/// Builds a value's formula again with `all` in the place of its source.
-Value substitute(Value value, Value source, Value all) {
-  if (value == source) return all;
-  if (is_number(value)) return reshape(value, {});
-  Values inputs = value.node->inputs;
-  for (Value& input : std::span(inputs).subspan(value.as<Gather>() ? 1 : 0)) input = substitute(input, source, all);
-  return value.builder().add(value.node->op, inputs);
-}
-
 Value tabulate(Value result) {
   int budget = 64;
   const Value source = find_source(result, budget);
   if (!source || source == result) return {};
-  const Tensor bytes(source.dtype(), {256});
-  std::iota(reinterpret_cast<uint8_t*>(bytes.data()), reinterpret_cast<uint8_t*>(bytes.data()) + 256, 0);
   Lookup op{result.dtype(), {}};
   try {
-    std::copy_n(evaluate(substitute(result, source, result.builder().constant(bytes))).data(), 256, op.table.begin());
+    std::copy_n(evaluate(for_every_byte(result, source)).data(), 256, op.table.begin());
   } catch (const Error&) {
     return {};  // Such as an index out of range, which the bytes of a real call may never reach.
   }
-  const bool is_idle = source.dtype() == op.to && std::equal(op.table.begin(), op.table.end(), bytes.data());
+  const bool is_idle =
+      source.dtype() == op.to && std::ranges::equal(op.table, std::views::iota(0, 256), {},
+                                                    [](std::byte entry) { return std::to_integer<int>(entry); });
   return is_idle ? source : result.builder().add(op, {source});
 }
 

@@ -118,9 +118,9 @@ HWY_NOINLINE void convolve_sharing_loads(const Sweep s) {
 
 /// For any window: `start(c)` gives the first value, `step(total, pixel, tap, c)` the next, and `end(total, y, x)` the
 /// last.
-template <class Start, class Step, class End>
+template <int kWidth = kWidestTile - 1, class Start, class Step, class End>
 HWY_NOINLINE void fold_windows(const Sweep s, Start start, Step step, End end) {
-  constexpr int kWidth = kWidestTile - 1;
+  if (kWidth > 1 && s.x.output == 1) return fold_windows<1>(s, start, step, end);
   for_each_tile<kWidth>(s, [&](const Tile& tile, int64_t c, auto at) FERRULE_LAMBDA {
     Vec totals[kWidth];
     FERRULE_UNROLL
