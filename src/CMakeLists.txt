@@ -41,7 +41,9 @@ ferrule_part(plan FAST USES ferrule_ops)
 ferrule_part(backends/cpu/simd USES ferrule_plan dependency::highway)
 target_compile_options(ferrule_backends_cpu_simd PRIVATE -O2 -ftree-vectorize -fno-math-errno -ffp-contract=fast
   # GCC would put multiplications between a tile's runs, to work out where pointers that it already has will end.
-  $<$<CXX_COMPILER_ID:GNU>:-fno-tree-scev-cprop>)
+  $<$<CXX_COMPILER_ID:GNU>:-fno-tree-scev-cprop>
+  # The loops alone need aligning.
+  "$<$<CXX_COMPILER_ID:GNU>:-fno-align-functions;-fno-align-jumps>")
 target_compile_definitions(ferrule_backends_cpu_simd PRIVATE
   "HWY_DISABLED_TARGETS=((HWY_AVX3-1)|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -61,7 +63,8 @@ ferrule_part(backends/cpu FAST USES ferrule_backends_cpu_simd ferrule_rewrite de
 # These only rewrite the graph, once.
 file(GLOB rules CONFIGURE_DEPENDS backends/cpu/*_rules.cpp)
 set_property(SOURCE ${rules} backends/cpu/chaining.cpp backends/cpu/fused.cpp backends/cpu/optimize.cpp
-                    backends/cpu/passes.cpp backends/cpu/shaping.cpp PROPERTY COMPILE_OPTIONS -Os)
+                    backends/cpu/backend.cpp backends/cpu/lookup.cpp backends/cpu/passes.cpp backends/cpu/shaping.cpp
+             PROPERTY COMPILE_OPTIONS -Os)
 
 ferrule_part(runtime EXCEPT convert USES ferrule_backends_cpu ferrule_formats_open)
 set_property(SOURCE runtime/model.cpp PROPERTY COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")

@@ -131,7 +131,7 @@ void depthwise_bytes(const ByteSweep& b, int64_t terms) {
   const Scratch at(s.y, s.x, s.in_channels);
   const auto sum = with_byte_arithmetic<Int8>([&]<class Math>(Math) {
     return with_scaler(b.completion.rescaling, [&]<class Scaler>() {
-      if constexpr (!std::same_as<Scaler, NoScaler> && (!HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX2)) {
+      if constexpr (!std::same_as<Scaler, NoScaler> && !kIsRare) {
         if (terms == 1 && at.quads == 1 && s.x.kernel == 3 && s.x.dilation == 1 && s.x.stride <= 2)
           return s.x.stride == 1 ? &sum_columns<Math, Scaler, 1> : &sum_columns<Math, Scaler, 2>;
       }

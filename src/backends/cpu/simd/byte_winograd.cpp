@@ -100,9 +100,7 @@ HWY_NOINLINE void transform_output_tile(const ByteSweep& b, int64_t top, int64_t
     }
     const auto scale = ending.scaler<Scaler>(c);
     const IntVec offset = load_ints(b.completion.offsets + c);
-    FERRULE_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (i >= height) break;
+    for (int64_t i = 0; i < height; ++i) {
       const FourSums row =
           transform_outputs({columns[0][i], columns[1][i], columns[2][i], columns[3][i], columns[4][i], columns[5][i]});
       Vec steps[4][1];
@@ -133,6 +131,7 @@ void winograd_byte_weights(const int16_t* taps, int64_t count, int16_t* points) 
 }
 
 void winograd_bytes(const ByteSweep& b, int64_t tiles_at_once) {
+  if (!HWY_ARCH_X86 || kIsRare) return;  // These have no tiles for int16, and never choose this method.
   const Sweep& s = b.sweep;
   const auto finish =
       with_scaler(b.completion.rescaling, []<class Scaler>() { return &transform_output_tile<Scaler>; });

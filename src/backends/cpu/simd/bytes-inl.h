@@ -30,9 +30,7 @@ HWY_INLINE hn::Vec<D> load_bytes(D d, const std::byte* from, int64_t count) {
   if (count >= static_cast<int64_t>(hn::MaxLanes(d))) [[likely]]
     return hn::LoadU(d, bytes);
   if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) return hn::MaskedLoad(hn::FirstN(d, count), d, bytes);
-  uint8_t buffer[hn::MaxLanes(d)] = {};
-  std::memcpy(buffer, bytes, count);
-  return hn::LoadU(d, buffer);
+  return load_start(d, bytes, count);
 }
 
 template <class D>
@@ -41,9 +39,7 @@ HWY_INLINE void store_bytes(hn::Vec<D> v, D d, std::byte* to, int64_t count) {
   if (count >= static_cast<int64_t>(hn::MaxLanes(d))) [[likely]]
     return hn::StoreU(v, d, bytes);
   if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) return hn::BlendedStore(v, hn::FirstN(d, count), d, bytes);
-  uint8_t buffer[hn::MaxLanes(d)];
-  hn::StoreU(v, d, buffer);
-  std::memcpy(bytes, buffer, count);
+  store_start(v, d, bytes, count);
 }
 
 /// x86 interleaves and packs within blocks of 16 bytes. This transposes words, seen as rows of `kRow`, to make up for

@@ -120,7 +120,6 @@ HWY_NOINLINE void convolve_sharing_loads(const Sweep s) {
 /// last.
 template <int kWidth = kWidestTile - 1, class Start, class Step, class End>
 HWY_NOINLINE void fold_windows(const Sweep s, Start start, Step step, End end) {
-  if (kWidth > 1 && s.x.output == 1) return fold_windows<1>(s, start, step, end);
   for_each_tile<kWidth>(s, [&](const Tile& tile, int64_t c, auto at) FERRULE_LAMBDA {
     Vec totals[kWidth];
     FERRULE_UNROLL
@@ -145,6 +144,15 @@ void convolve_with_kernel(const Sweep& s) {
   narrow ? convolve_sharing_loads<kKernel, 1, kWidestTile - 1>(s) : convolve_sharing_loads<kKernel, 1, kWidestTile>(s);
 }
 
+template <int kWidth>
+void add_up(const Sweep& s) {
+  fold_windows<kWidth>(
+      s, [](int64_t) FERRULE_LAMBDA { return zero(); },
+      [](Vec total, Vec pixel, int64_t, int64_t) FERRULE_LAMBDA { return total + pixel; },
+      [by_row = s.weights, by_column = s.weights + s.y.output](Vec total, int64_t y, int64_t x)
+          FERRULE_LAMBDA { return total * splat(by_row[y] * by_column[x]); });
+}
+
 template <class Byte>
 void keep_largest(const Sweep& s) {
   static constexpr hn::Repartition<Byte, Floats> kBytes;
@@ -163,7 +171,7 @@ int64_t sweep_scratch_bytes(const Axis& y, const Axis& x) {
 }
 
 void depthwise(const Sweep& s) {
-  if (s.x.dilation == 1 && s.x.stride <= 2) {
+  if (!kIsRare && s.x.dilation == 1 && s.x.stride <= 2) {
     if (s.x.kernel == 3) return convolve_with_kernel<3>(s);
     if (s.x.kernel == 5) return convolve_with_kernel<5>(s);
     if (s.x.kernel == 7) return convolve_with_kernel<7>(s);
@@ -185,13 +193,7 @@ void max_pool(const Sweep& s) {
       [](Vec total, Vec pixel, int64_t, int64_t) FERRULE_LAMBDA { return maximum(pixel, total); }, clamper(s));
 }
 
-void scaled_sum_pool(const Sweep& s) {
-  fold_windows(
-      s, [](int64_t) FERRULE_LAMBDA { return zero(); },
-      [](Vec total, Vec pixel, int64_t, int64_t) FERRULE_LAMBDA { return total + pixel; },
-      [by_row = s.weights, by_column = s.weights + s.y.output](Vec total, int64_t y, int64_t x)
-          FERRULE_LAMBDA { return total * splat(by_row[y] * by_column[x]); });
-}
+void scaled_sum_pool(const Sweep& s) { s.x.output == 1 ? add_up<1>(s) : add_up<kWidestTile - 1>(s); }
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

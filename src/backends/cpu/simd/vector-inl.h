@@ -40,6 +40,9 @@ constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 constexpr int kPanelVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 constexpr int64_t kPanel = kPanelVectors * kLanes;
 
+/// x86 before AVX2 is rare, so it does without the larger unrolled code.
+constexpr bool kIsRare = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX2;
+
 using IntVec = hn::Vec<Ints>;
 
 HWY_INLINE IntVec as_ints(Vec v) { return hn::BitCast(kInts, v); }
@@ -66,6 +69,22 @@ HWY_INLINE Vec in_register(Vec v) {
   return v;
 }
 
+// The first lanes of a vector, through a buffer. They are not inlined, to keep the library small.
+
+template <class D>
+HWY_NOINLINE hn::Vec<D> load_start(D d, const hn::TFromD<D>* from, int64_t count) {
+  hn::TFromD<D> lanes[hn::MaxLanes(d)] = {};
+  std::memcpy(lanes, from, count * sizeof *from);
+  return hn::LoadU(d, lanes);
+}
+
+template <class D>
+HWY_NOINLINE void store_start(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
+  hn::TFromD<D> lanes[hn::MaxLanes(d)];
+  hn::StoreU(v, d, lanes);
+  std::memcpy(to, lanes, count * sizeof *to);
+}
+
 /// Access to a whole vector.
 struct Whole {
   static HWY_INLINE Vec load(const float* from) { return HWY_NAMESPACE::load(from); }
@@ -80,16 +99,12 @@ class Part {
 
   HWY_INLINE Vec load(const float* from) const {
     if constexpr (kHasMasks) return hn::MaskedLoad(mask_, kFloats, from);
-    float lanes[kLanes] = {};
-    std::memcpy(lanes, from, count_ * sizeof(float));
-    return HWY_NAMESPACE::load(lanes);
+    return load_start(kFloats, from, count_);
   }
 
   HWY_INLINE void store(Vec v, float* to) const {
     if constexpr (kHasMasks) return hn::BlendedStore(v, mask_, kFloats, to);
-    float lanes[kLanes];
-    HWY_NAMESPACE::store(v, lanes);
-    std::memcpy(to, lanes, count_ * sizeof(float));
+    store_start(v, kFloats, to, count_);
   }
 
   HWY_INLINE Vec or_else(Vec v, Vec filler) const { return hn::IfThenElse(mask_, v, filler); }
