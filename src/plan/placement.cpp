@@ -46,11 +46,12 @@ class SegmentMap {
 
 /// Whether composing has cut the long lines of a selection into a few scattered elements each, as when a picture is
 /// turned channels first after a shuffle of its pixels. Two copies that move whole vectors are then quicker than one.
+/// Where the axis before them is adjacent, as in a shuffle of channels, one copy can interleave vectors.
 bool is_crumbled(const Layout& composed, const Layout& selection) {
   const Layout fine = composed.coalesced();
   const Layout whole = selection.coalesced();
-  return fine.sizes.size() > 2 && fine.sizes.back() <= 8 && fine.strides.back() >= 8 && !whole.sizes.empty() &&
-         whole.sizes.back() >= 16 * fine.sizes.back();
+  return fine.sizes.size() > 2 && fine.sizes.back() <= 8 && fine.strides.back() >= 8 && fine.strides.end()[-2] != 1 &&
+         !whole.sizes.empty() && whole.sizes.back() >= 16 * fine.sizes.back();
 }
 
 class Placer {
