@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -46,6 +48,15 @@ Json to_json(const Finding& finding) {
   return json;
 }
 
+/// The C library would hand each picture's memory back to the system, and the next would spend a fifth of its time on
+/// page faults.
+void keep_freed_memory() {
+#ifdef M_MMAP_THRESHOLD
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
+#endif
+}
+
 class Predict final : public Command {
  public:
   Predict() : Command("predict", "Classify pictures, detect objects, segment, or read text") {
@@ -74,6 +85,7 @@ class Predict final : public Command {
     const auto task = tasks::open_task(task_, shared_.model, settings_, shared_.options());
     const std::vector<std::string> paths = list_pictures();
     check_drawings(paths);
+    keep_freed_memory();
     Json answers = Json::array();
     size_t failures = 0;
     for (size_t i = 0; i < paths.size(); ++i) {

@@ -13,6 +13,7 @@
 #include <stb_image_write.h>
 
 #include <algorithm>
+#include <cstring>
 #include <memory>
 
 #include "core/check.h"
@@ -99,11 +100,15 @@ Picture decode_picture(std::string_view content) {
   expect(is_known, "this is not a PNG, JPEG or BMP picture");
   const Extent extent{width, std::abs(int64_t{height})};  // A BMP that starts at the top has a negative height.
   expect_within_limit(extent);
+  // The decoder converts a JPEG's colours with vector code only if it is asked for a fourth byte.
+  const int channels = content.starts_with("\xff\xd8") ? 4 : 3;
   const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> pixels(
-      stbi_load_from_memory(data, size, &width, &height, nullptr, 3), stbi_image_free);
+      stbi_load_from_memory(data, size, &width, &height, nullptr, channels), stbi_image_free);
   expect(pixels != nullptr && !is_short_bmp(content, extent), "the picture is damaged or cut short");
   Picture picture({width, height});
-  std::copy_n(pixels.get(), picture.pixels.size(), picture.pixels.data());
+  const stbi_uc* from = pixels.get();
+  for (uint8_t *to = picture.pixels.data(), *end = to + picture.pixels.size(); to < end; to += 3, from += channels)
+    std::memcpy(to, from, 3);
   return orient(std::move(picture), orientation_of(find_exif(content)));
 }
 
