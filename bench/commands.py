@@ -63,6 +63,10 @@ def network(blocks: int, batch: int) -> onnx.ModelProto:
     return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
 
 
+def _process(words: Sequence[object]) -> Callable[[], bytes]:
+    return lambda: subprocess.check_output([str(word) for word in words], stderr=subprocess.PIPE)
+
+
 @dataclass
 class Setting:
     """The files of one job at one size. `count` multiplies the number of calls, pictures or samples."""
@@ -92,7 +96,7 @@ class Setting:
 
     def command(self, *arguments: object, threaded: bool = True) -> Callable[[], bytes]:
         words = [serving.program(), *arguments, *(["--threads", self.threads] if threaded else [])]
-        return functools.partial(subprocess.check_output, list(map(str, words)), stderr=subprocess.PIPE)
+        return _process(words)
 
     def check(self, answer: Array, bound: float = 1e-4) -> None:
         if not (error := relative_error([answer], [self.expected])) <= bound:
@@ -155,7 +159,8 @@ def convert_to_c(s: Setting) -> Pair:
 def _quantized(s: Setting, *how: object) -> Work:
     ours = s.command("quantize", s.model, "-o", s.folder / "out.onnx", *how)
     ours()
-    s.check(*ferrule.load(s.folder / "out.onnx").run(s.feeds).values(), bound=0.1)  # type: ignore[misc]
+    (answer,) = ferrule.load(s.folder / "out.onnx").run(s.feeds).values()
+    s.check(answer, bound=0.1)
     return ours
 
 
@@ -196,7 +201,8 @@ def predict_large(s: Setting) -> Pair:
 def serve(s: Setting) -> Pair:
     def ours() -> None:
         with ExitStack() as stack:
-            client = serving.Client(serving.start(s.model, s.threads, stack)[1], ("x", s.feeds["x"]), s.expected)
+            _, port = serving.start(s.model, s.threads, stack, "--max-batch=1")
+            client = serving.Client(port, ("x", s.feeds["x"]), s.expected)
             stack.enter_context(client.socket)
             for _ in range(20 * s.count):
                 client.send()
@@ -225,7 +231,7 @@ def python_ort(s: Setting) -> Pair:
 def python_onnx_backend(s: Setting) -> Pair:
     def peer() -> Callable[[Feeds], Sequence[Array]]:
         prepared = peer_backend.prepare(onnxruntime.InferenceSession(model.SerializeToString(), s.options()))
-        return lambda feeds: prepared.run([feeds["x"]])  # type: ignore[no-any-return]
+        return lambda feeds: prepared.run([feeds["x"]])
 
     model = onnx.load(s.model)
     s.check((ours := _calls(lambda: onnx_backend.prepare(model, threads=s.threads).run, s))())
@@ -244,7 +250,7 @@ def _compiled(source: str, folder: Path) -> Path:
 def _embedded(source: str, s: Setting) -> Pair:
     s.feeds["x"].tofile(raw := s.folder / "x.raw")
     words = [_compiled(source, s.folder.parent), s.model, raw, s.threads, 20 * s.count, *s.feeds["x"].shape]
-    ours = functools.partial(subprocess.check_output, list(map(str, words)))
+    ours = _process(words)
     s.check(np.frombuffer(ours(), np.float32))
     return ours, _peer_calls(s)
 

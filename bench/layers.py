@@ -16,16 +16,10 @@ def _floats(*values: float) -> Array:
 
 def _conv(picture: Shape, kernel: Shape, stride: int = 1, dilation: int = 1, dtype: str = "float32") -> Trial:
     axes = len(kernel) - 2
-    return Trial(
-        "Conv",
-        Drawn(picture, dtype),
-        weights(*kernel, dtype=dtype),
-        weights(kernel[0], dtype=dtype),
-        pads=[size // 2 * dilation for size in kernel[2:]] * 2,
-        group=picture[1] // kernel[1],
-        **({"strides": [stride] * axes} if stride > 1 else {}),
-        **({"dilations": [dilation] * axes} if dilation > 1 else {}),
-    )
+    steps: dict[str, Any] = {name: [n] * axes for name, n in (("strides", stride), ("dilations", dilation)) if n > 1}
+    pads = [size // 2 * dilation for size in kernel[2:]] * 2
+    operands = Drawn(picture, dtype), weights(*kernel, dtype=dtype), weights(kernel[0], dtype=dtype)
+    return Trial("Conv", *operands, pads=pads, group=picture[1] // kernel[1], **steps)
 
 
 def convolution() -> Iterator[Trial]:
@@ -80,6 +74,7 @@ def grouped() -> Iterator[Trial]:
     ]:
         yield _conv(picture, kernel)
     yield _conv((1, 96, 112, 112), (96, 1, 3, 3), stride=2)
+    yield _conv((1, 144, 28, 28), (144, 1, 3, 3))
     yield _conv((1, 320, 33, 33), (320, 1, 3, 3), dilation=12)
 
 
@@ -105,8 +100,8 @@ def transposed() -> Iterator[Trial]:
     yield Trial("ConvTranspose", Drawn((1, 64, 40, 40)), weights(64, 1, 4, 4), strides=[2, 2], pads=[1] * 4, group=64)
     for channels, side in ((4, 9), (64, 32)):
         offsets, mask = Drawn((1, 18, side, side)), Drawn((1, 9, side, side), low=0, high=1)
-        x, kernel = Drawn((1, channels, side, side)), weights(channels, channels, 3, 3)
-        yield Trial("DeformConv", x, kernel, offsets, None, mask, pads=[1] * 4, opset=22)
+        x, filters = Drawn((1, channels, side, side)), weights(channels, channels, 3, 3)
+        yield Trial("DeformConv", x, filters, offsets, None, mask, pads=[1] * 4, opset=22)
     for channels, side, block, stride in ((1, 8, 2, 1), (32, 56, 3, 1), (3, 224, 16, 16), (16, 64, 4, 2)):
         columns = Drawn((1, channels * block**2, ((side - block) // stride + 1) ** 2))
         yield Trial("Col2Im", columns, [side] * 2, [block] * 2, strides=[stride] * 2)
@@ -178,8 +173,7 @@ def matmul() -> Iterator[Trial]:
 
 
 def einsum() -> Iterator[Trial]:
-    shapes: list[Shape]
-    for equation, *shapes in [
+    products: list[tuple[Any, ...]] = [
         ("bhqd,bhkd->bhqk", (2, 8, 100, 64), (2, 8, 100, 64)),
         ("bqhd,bkhd->bhqk", (2, 100, 8, 64), (2, 100, 8, 64)),
         ("bqc,bchw->bqhw", (1, 100, 128), (1, 128, 48, 48)),
@@ -189,7 +183,8 @@ def einsum() -> Iterator[Trial]:
         ("i,j->ij", (512,), (64,)),
         ("bii->b", (100, 32, 32)),
         ("bi,oij,bj->bo", (32, 64), (16, 64, 64), (32, 64)),
-    ]:
+    ]
+    for equation, *shapes in products:
         yield Trial("Einsum", *map(Drawn, shapes), equation=equation)
 
 
@@ -241,7 +236,7 @@ def resize() -> Iterator[Trial]:
 def _regions(count: int, side: int) -> Array:
     random = np.random.default_rng(0)
     corners = 0.7 * random.random((count, 2), np.float32)
-    return side * np.concatenate([corners, corners + 0.3 * random.random(corners.shape, np.float32)], axis=1)
+    return np.asarray(side * np.hstack([corners, corners + 0.3 * random.random(corners.shape, np.float32)]))
 
 
 def sampling() -> Iterator[Trial]:

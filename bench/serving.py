@@ -110,9 +110,10 @@ def program() -> Path:
     return built if built.is_file() else Path(sys.executable).with_name("ferrule")
 
 
-def start(model: Path, threads: int, stack: ExitStack) -> tuple[int, int]:
+def start(model: Path, threads: int, stack: ExitStack, *options: str) -> tuple[int, int]:
     """Starts a server on a free port of the loopback address, and returns its process id and that port."""
     arguments = [str(program()), "serve", f"model={model}", "--port=0", f"--threads={threads}", "--timeout=3600"]
+    arguments += options
     environment = {name: value for name, value in os.environ.items() if name != "FERRULE_TOKEN"}
     server = stack.enter_context(subprocess.Popen(arguments, stdout=subprocess.PIPE, env=environment))
     stack.callback(server.terminate)

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from bench import judge, measure, operators, report, serving
+from bench import commands, judge, measure, operators, report, serving
 from bench.case import make_case
 from bench.engines import Ferrule
 from bench.measure import Result
@@ -95,3 +95,13 @@ def test_the_sweep_lists_the_slower_trials_worst_first():
     assert "| cast | 3 | 2 | 1 | 1.00x | 0.16x |" in text
     assert "| cast: far behind | 32.0 | 5.0 | 0.16x |\n| cast: behind | 5.0 | 4.0 | 0.80x |\n\n" in text
     assert "refused 1 " in text
+
+
+def test_a_command_is_timed_only_if_its_answer_is_right(monkeypatch, tmp_path):
+    monkeypatch.setattr(commands, "SECONDS", 0.01)
+    outcomes = list(commands.measure(commands.run, 1, tmp_path))
+    assert [(o.grown, len(o.ours), len(o.theirs)) for o in outcomes] == [("model", 2, 2), ("input", 2, 2)]
+
+    monkeypatch.setattr(np, "load", lambda path: np.zeros((1, commands.CLASSES), np.float32))
+    (wrong,) = commands.measure(commands.run, 1, tmp_path)
+    assert "run failed: wrong answer" in commands.markdown([wrong])
