@@ -29,7 +29,7 @@ void Pool::eval(Eval& e) const {
       double total = kind != Kind::max ? 0 : patch.inputs.empty() ? lowest_of(out.dtype()) : -HUGE_VAL;
       for (const int64_t at : patch.inputs) {
         const double value = x[at + c * in_step];
-        total = kind != Kind::max ? total + value : value > total || std::isnan(value) ? value : total;
+        total = kind != Kind::max ? total + value : std::isnan(value) ? value : std::max(total, value);
       }
       results[patch.output + c * out_step] = total / static_cast<double>(std::max<int64_t>(divisor, 1));
     }

@@ -4,6 +4,7 @@
 #include "backends/cpu/fusion.h"
 #include "backends/cpu/layers.h"
 #include "ops/attention.h"
+#include "ops/conv.h"
 #include "ops/conv_transpose.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -11,6 +12,7 @@
 #include "ops/resampling.h"
 #include "ops/roi.h"
 #include "ops/sort.h"
+#include "ops/waste.h"
 
 namespace ferrule::cpu {
 namespace {
@@ -27,6 +29,7 @@ bool overlapping_wins(const ConvTranspose& op, const Node& node) {
   };
   double phases = weights.dim(1).lowest();
   double taps = 1;
+  double spread = 1;
   bool may_use_winograd = op.window.rank() == 2 && (x.dim(1) * x.dim(2)).highest() >= 100;
   for (int i = 0; i < op.window.rank(); ++i) {
     const int64_t stride = op.window.strides[i];
@@ -34,9 +37,11 @@ bool overlapping_wins(const ConvTranspose& op, const Node& node) {
     const Dim places = ceil_div(node.type().shape[i + 1], stride);
     const bool is_known = places.is_constant() && x.dim(i + 1).is_constant();
     phases *= static_cast<double>(stride);
+    spread *= static_cast<double>(kernel * stride);
     taps *= static_cast<double>(kernel) * (is_known ? places.lowest() / std::max(x.dim(i + 1).lowest(), 1.0) : 1);
     may_use_winograd &= kernel == 3 && op.window.dilations[i] == 1;
   }
+  if (is_wasteful(spread, static_cast<double>(product(op.window.kernel)))) return false;  // The lowering refuses it.
   const double columns = product(std::span(weights.shape()).subspan(1)).lowest();
   const double runs = static_cast<double>(product(op.window.kernel)) / static_cast<double>(op.window.kernel.back());
   return product_cycles(columns) + 3 * columns / lanes + 12 * runs <
@@ -53,36 +58,70 @@ Value as_overlapping_patches(const ConvTranspose& op, const Node& node) {
   return in.size() > 2 ? sums + in[2] : sums;
 }
 
-/// What a pool does along one of its axes, as one with just that axis or with the other left as it is.
-Pool along_one_axis(const Pool& op, int axis, bool is_alone) {
-  const int place = is_alone ? 0 : axis;
-  Pool part = {op.kind, Window::of(Sizes(is_alone ? 1 : 2, 1), true), Shape(is_alone ? 1 : 2, 0)};
-  part.window.kernel[place] = op.window.kernel[axis];
-  part.window.strides[place] = op.window.strides[axis];
-  part.window.dilations[place] = op.window.dilations[axis];
-  part.window.before[place] = op.window.before[axis];
-  part.window.after[place] = op.window.after[axis];
-  if (!op.overhang.empty()) part.overhang[place] = op.overhang[axis];
-  return part;
+/// What a pool over two axes does along one of them.
+Pool along_one_axis(Pool op, int axis) {
+  Window& window = op.window;
+  const int other = 1 - axis;
+  window.kernel[other] = window.strides[other] = window.dilations[other] = 1;
+  window.before[other] = window.after[other] = 0;
+  if (!op.overhang.empty()) op.overhang[other] = 0;
+  return op;
 }
 
-/// A large window is a column and then a row. With few channels, the other axis stands in for them in each step.
+/// Whether a pool is quicker as a column and then a row.
+bool splits(const Window& window) {
+  constexpr int64_t kPassTaps = 6;  // What a further pass costs.
+  return window.rank() == 2 &&
+         product(window.kernel) - window.kernel[1] - kPassTaps > window.kernel[0] * window.strides[1];
+}
+
 Value pool_axis_by_axis(Value pooled) {
   const Pool& op = *pooled.as<Pool>();
-  const Window& window = op.window;
-  Value x = pooled.operand(0);
-  if (window.rank() != 2 || !window.channels_last || x.dtype() != DType::f32) return {};
-  // A picture that comes channels first would have to be turned anyway, and is smaller after the first step.
-  const bool shrinks_first = x.as<Transpose>() && x.as<Transpose>()->permutation == Axes{0, 2, 3, 1} &&
-                             result_of(x).readers <= 1 && window.strides[0] > 1 && x.dim(2).lowest() >= 96;
-  if (shrinks_first || (x.dim(3).highest() <= 4 && (x.dim(1) * x.dim(2)).highest() >= 256)) {
-    x = flatten(move_axis(x, 3, 1), 0, 2);
-    for (const int axis : {0, 1}) x = transpose_matrices(pool(x, along_one_axis(op, axis, true)));
-    return move_axis(reshape(x, {pooled.dim(0), pooled.dim(3), pooled.dim(1), pooled.dim(2)}), 1, 3);
+  if (!splits(op.window) || pooled.dtype() != DType::f32) return {};
+  return pool(pool(pooled.operand(0), along_one_axis(op, 0)), along_one_axis(op, 1));
+}
+
+/// Whether a window is small, and touches the picture in all its places.
+bool is_modest(const Window& window, const Shape& overhang) {
+  for (int i = 0; i < window.rank(); ++i) {
+    const double padding =
+        std::max(window.before[i].highest(), (window.after[i] + (overhang.empty() ? 0 : overhang[i])).highest());
+    if (window.strides[i] > 4 || window.extent(i) > (window.rank() == 1 ? 1024 : 64) ||
+        padding >= static_cast<double>(window.extent(i)))
+      return false;
   }
-  constexpr int64_t kPassTaps = 6;  // What a further pass costs.
-  if (product(window.kernel) - window.kernel[1] - kPassTaps <= window.kernel[0] * window.strides[1]) return {};
-  return pool(pool(x, along_one_axis(op, 0, false)), along_one_axis(op, 1, false));
+  return window.rank() <= 2;
+}
+
+Value as_planar(Value result) {
+  const auto* pool = result.as<Pool>();
+  const Window& window = pool != nullptr ? pool->window : result.as<Conv>()->window;
+  Values in = result.node->inputs;
+  const Dim channels = in[0].dim(window.channel_axis());
+  if (result.dtype() != DType::f32 || result.node->is_constant ||
+      !is_modest(window, pool != nullptr ? pool->overhang : Shape()))
+    return {};
+  const bool is_dilated = std::ranges::max(window.dilations) > 1;
+  if (pool != nullptr ? is_dilated : channels != result.as<Conv>()->groups || channels != in[1].dim(0)) return {};
+  // With many channels it is only to spare a model's own input the turning, which costs more than a few taps do.
+  const bool is_given = (in[0].as<Cast>() ? in[0].operand(0) : in[0]).as<Input>() && !window.channels_last;
+  const bool is_cheap = pool != nullptr ? std::ranges::max(window.kernel) <= 5 && window.strides.back() <= 2
+                                        : product(window.kernel) <= 9 && !is_dilated && window.strides.back() <= 2;
+  const double width = result.dim(window.spatial_axis(window.rank() - 1)).highest();
+  if (channels.highest() <= 4 ? width < 12 : !is_given || !is_cheap || width < 24) return {};
+
+  Builder& b = result.builder();
+  Window turned = window;
+  turned.channels_last = false;
+  in[0] = move_axis(in[0], window.channel_axis(), 1);
+  if (pool == nullptr)
+    return move_axis(b.add(Planar{Conv{turned, result.as<Conv>()->groups}}, in), 1, window.channel_axis());
+  Pool op = {pool->kind, turned, pool->overhang};
+  if (splits(turned)) {
+    in[0] = b.add(Planar{along_one_axis(op, 0)}, in);
+    op = along_one_axis(op, 1);
+  }
+  return move_axis(b.add(Planar{op}, in), 1, window.channel_axis());
 }
 
 /// Whether all the matrices along the third axis from the end are one and the same.
@@ -111,8 +150,8 @@ Value batch_as_rows(Value multiplied) {
 }  // namespace
 
 bool has_layer_kernel(const Node& node) {
-  const bool is_tuned =
-      node.op.as<Resample>() || node.op.as<Sample>() || node.op.as<OverlapAdd>() || node.op.as<PoolOffsets>();
+  const bool is_tuned = node.op.as<Resample>() || node.op.as<Sample>() || node.op.as<OverlapAdd>() ||
+                        node.op.as<PoolOffsets>() || node.op.as<Planar>();
   return is_tuned ? node.inputs[0].dtype() == DType::f32 : is_tuned_recurrence(node);
 }
 
@@ -136,6 +175,12 @@ Values lower_layer(Builder& b, const Node& node) {
     return {b.add(node.op, {cast(in[0], DType::f32), cast(in[1], DType::f32)})};
   const Value sequence = without_copying_items(b, node);
   return sequence ? Values{sequence} : Values();
+}
+
+Rules planar_rules() {
+  using namespace patterns;
+  const Pattern windowed = made_by<Pool>({}) | made_by<Conv>({});
+  return {{"keep-planes", windowed, [=](const Match& m) { return as_planar(m[windowed]); }}};
 }
 
 Rules layer_rules() {

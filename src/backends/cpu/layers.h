@@ -6,6 +6,21 @@
 // Recurrences, resampling and patches. Each function that makes a kernel gives null for a node that it has none for.
 namespace ferrule::cpu {
 
+/// A channels-first pool or depthwise convolution of float32, over one or two axes, that is to stay in that layout.
+struct Planar {
+  static constexpr std::string_view name = "planar";
+  Op op;
+
+  Types infer(Builder& b, const Values& in) const { return op->infer(b, in); }
+  Values lower(Builder& b, const Values& in) const { return b.add_node(op, in); }
+  Dim work(const Node& node) const { return op->work(node); }
+  std::string attributes() const { return op->attributes(); }
+};
+
+/// The axes of a window that slides over `picture` and stops at `places`, from the axis `first` of both on.
+std::vector<simd::Axis> axes_of(const Window& window, const View& picture, const View& places, int first,
+                                Bindings& sizes);
+
 /// Whether a node is a `Recurrence` that has a kernel, and the bytes of its packed weights.
 bool is_tuned_recurrence(const Node& node);
 int64_t recurrence_weight_bytes(const Node& node);
@@ -13,6 +28,7 @@ std::unique_ptr<Kernel> recurrence_kernel(const Node& node, WeightStore& store);
 
 std::unique_ptr<Kernel> resampling_kernel(const Node& node);
 std::unique_ptr<Kernel> patch_kernel(const Node& node);
+std::unique_ptr<Kernel> planar_kernel(const Node& node);
 
 /// Whether a node is a convolution that `patch_kernel` serves, with weights that need not be constant.
 bool is_plain_depthwise(const Node& node);
@@ -25,6 +41,9 @@ Values lower_layer(Builder& b, const Node& node);
 
 /// The same for a node that makes a sequence.
 Value without_copying_items(Builder& b, const Node& node);
+
+/// Makes `Planar` nodes, for before the layout is chosen.
+Rules planar_rules();
 
 Rules layer_rules();
 

@@ -87,7 +87,7 @@ bool is_formula_on_doubles(const Node& node) {
 }  // namespace
 
 Graph optimize(const Graph& graph, Precision precision) {
-  static const Rules before_layout = join({portable_rules(), attention_rules(), group_norm_rules()});
+  static const Rules before_layout = join({portable_rules(), attention_rules(), group_norm_rules(), planar_rules()});
   // Once the channels are last, a norm over them is a layer norm.
   const Rules after_layout = join({normalization_rules(), linear_rules(precision), integer_rules(), lookup_rules(),
                                    reduction_rules(), shaping_rules(), layer_rules()});

@@ -13,17 +13,6 @@
 namespace ferrule::cpu {
 namespace {
 
-/// The axes of a window that slides over `picture` and stops at `places`, from the axis `first` of both on.
-std::vector<simd::Axis> axes_of(const Window& window, const View& picture, const View& places, int first,
-                                Bindings& sizes) {
-  std::vector<simd::Axis> axes(window.rank());
-  for (int i = 0; i < window.rank(); ++i) {
-    axes[i] = {picture.shape[first + i], places.shape[first + i], window.kernel[i],
-               window.strides[i],        window.dilations[i],     sizes(window.before[i])};
-  }
-  return axes;
-}
-
 /// Each row is one pixel of the result. Its axes are those of a window over the result, whose places are the input's.
 class OverlapTask final : public Task {
  public:
@@ -239,6 +228,16 @@ class WindowKernel final : public Kernel {
 };
 
 }  // namespace
+
+std::vector<simd::Axis> axes_of(const Window& window, const View& picture, const View& places, int first,
+                                Bindings& sizes) {
+  std::vector<simd::Axis> axes(window.rank());
+  for (int i = 0; i < window.rank(); ++i) {
+    axes[i] = {picture.shape[first + i], places.shape[first + i], window.kernel[i],
+               window.strides[i],        window.dilations[i],     sizes(window.before[i])};
+  }
+  return axes;
+}
 
 bool is_plain_depthwise(const Node& node) {
   const auto* op = node.op.as<Conv>();

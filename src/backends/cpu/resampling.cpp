@@ -128,8 +128,9 @@ class SampleTask final : public Task {
       const float fraction = at - static_cast<float>(below);
       std::array<Tap, kEach> own = {};
       for (int i = 0; i < kEach; ++i) {
-        const int64_t position = below + (kEach == 1 ? rounds_up(below, fraction) : i + 1 - kEach / 2);
-        const float distance = std::abs(fraction - static_cast<float>(i + 1 - kEach / 2));
+        const int step = i + 1 - kEach / 2;
+        const int64_t position = below + (kEach == 1 ? rounds_up(below, fraction) : step);
+        const float distance = std::abs(fraction - static_cast<float>(step));
         const float weight = kEach == 1 ? 1 : kEach == 2 ? (i == 0 ? 1 - fraction : fraction) : cubic(distance);
         own[i] = {position * stride, weight};
         if (position < 0 || position >= size)

@@ -154,6 +154,30 @@ TEST(CpuLayers, Pools) {
   }
 }
 
+TEST(CpuLayers, WindowsOverPlanes) {
+  // Some are cut into tiles downward, and some across.
+  for (const Sizes& shape : std::vector<Sizes>{{2, 3, 9, 50}, {1, 2, 300, 61}, {1, 1, 12, 3300}, {2, 2, 5000}}) {
+    const int rank = static_cast<int>(shape.size()) - 2;
+    const Tensor x = uniform(shape, -3, -1);
+    x.elements<float>()[70] = NAN;
+    for (const Window& window : {window_of(rank, 3, 1, 1, 1, 1), window_of(rank, 3, 2, 1, 0, 1),
+                                 window_of(rank, 7, 3, 1, 5, 2), window_of(rank, 2, 2, 3, 3, 0)}) {
+      check("depthwise of planes", {x}, [&](const Values& in) {
+        Sizes weights = window.kernel;
+        weights.insert(weights.begin(), {shape[1], 1});
+        return Values{conv(in[0], weights_for(in[0], weights), weights_for(in[0], {shape[1]}), window, shape[1])};
+      });
+      if (window.dilations[0] > 1) continue;
+      check("pool of planes", {x}, [&](const Values& in) {
+        Values results;
+        for (const Pool::Kind kind : {Pool::Kind::max, Pool::Kind::mean, Pool::Kind::padded_mean, Pool::Kind::sum})
+          results.push_back(pool(in[0], {kind, window, ceil_overhang(window, in[0], true)}));
+        return results;
+      });
+    }
+  }
+}
+
 TEST(CpuLayers, DepthwiseWithWeightsOfTheRun) {
   check("depthwise", {uniform({2, 19, 9, 11}), uniform({19, 1, 3, 3}), uniform({19})},
         [](const Values& in) { return Values{conv(in[0], in[1], in[2], window_of(2, 3, 2, 1, 1, 0), 19)}; });

@@ -43,6 +43,21 @@ void mix(const float* in, std::span<const Tap> taps, int64_t count, int64_t slic
 /// Makes one slice, of the largest weighted taps. A NaN never wins.
 void largest_tap(const float* in, std::span<const Tap> taps, float least, int64_t slice, float* out);
 
+/// Makes each element of a block from those at some offsets from the same element of the input, of which it reads
+/// whole vectors.
+struct Stencil {
+  Source in;
+  std::span<const int64_t> offsets;
+  Block out = {};
+  const float* weights = nullptr;  ///< With none, the result is the maximum.
+  float bias = 0;
+  std::array<const float*, 2> factors = {};  ///< If set, they scale each row and each column.
+};
+void apply_stencil(const Stencil& stencil);
+
+/// Copies the even columns of a block to one place and the odd ones to another, whose rows are `pitch` apart.
+void deal_columns(const Block& in, float* even, float* odd, int64_t pitch);
+
 /// Adds row i of the block to `out` from `start + i·step` on, as far as it falls inside.
 void add_runs(const Block& runs, int64_t start, int64_t step, std::span<float> out);
 

@@ -56,6 +56,68 @@ void largest_tap(const float* in, std::span<const Tap> taps, float least, int64_
   });
 }
 
+void apply_stencil(const Stencil& stencil) {
+  constexpr int kAtOnce = 4;
+  const Stencil s = stencil;
+  const Part rest(s.out.columns % kLanes);
+  // The next few vectors go together, whichever rows they are in, so that narrow blocks are as quick as wide ones.
+  for (int64_t row = 0, column = 0; row < s.out.rows;) {
+    int64_t rows[kAtOnce];
+    int64_t columns[kAtOnce];
+    const float* in[kAtOnce];
+    Vec totals[kAtOnce];
+    FERRULE_UNROLL
+    for (int v = 0; v < kAtOnce; ++v) {
+      rows[v] = std::min(row, s.out.rows - 1);
+      columns[v] = column;
+      in[v] = s.in.data + rows[v] * s.in.pitch + column;
+      totals[v] = splat(s.weights != nullptr ? s.bias : -HUGE_VALF);
+      column = column + kLanes < s.out.columns ? column + kLanes : 0;
+      row += static_cast<int64_t>(column == 0);
+    }
+    if (s.weights != nullptr) {
+      for (size_t i = 0; i < s.offsets.size(); ++i) {
+        FERRULE_UNROLL
+        for (int v = 0; v < kAtOnce; ++v)
+          totals[v] = hn::MulAdd(load(in[v] + s.offsets[i]), splat(s.weights[i]), totals[v]);
+      }
+    } else {
+      for (const int64_t offset : s.offsets) {
+        FERRULE_UNROLL
+        for (int v = 0; v < kAtOnce; ++v) totals[v] = maximum(in_register(load(in[v] + offset)), totals[v]);
+      }
+    }
+    FERRULE_UNROLL
+    for (int v = 0; v < kAtOnce; ++v) {
+      const auto finish = [&](auto at) FERRULE_LAMBDA {
+        if (s.factors[0] != nullptr) totals[v] *= at.load(s.factors[1] + columns[v]) * splat(s.factors[0][rows[v]]);
+        at.store(totals[v], s.out.data + rows[v] * s.out.pitch + columns[v]);
+      };
+      columns[v] + kLanes <= s.out.columns ? finish(Whole()) : finish(rest);
+    }
+  }
+}
+
+void deal_columns(const Block& block, float* even, float* odd, int64_t pitch) {
+  const Block in = block;
+  const int64_t whole = in.columns / (2 * kLanes) * kLanes;
+  const int64_t rest = in.columns - 2 * whole;
+  const Part first(std::min(rest, kLanes));
+  const Part second(std::max<int64_t>(rest - kLanes, 0));
+  const Part evens((rest + 1) / 2);
+  const Part odds(rest / 2);
+  for (const float* row = in.data; row < in.data + in.rows * in.pitch; row += in.pitch, even += pitch, odd += pitch) {
+    const auto deal = [&](int64_t i, auto from_low, auto from_high, auto to_even, auto to_odd) FERRULE_LAMBDA {
+      const Vec low = from_low.load(row + 2 * i);
+      const Vec high = from_high.load(row + 2 * i + kLanes);
+      to_even.store(hn::ConcatEven(kFloats, high, low), even + i);
+      to_odd.store(hn::ConcatOdd(kFloats, high, low), odd + i);
+    };
+    for (int64_t i = 0; i < whole; i += kLanes) deal(i, Whole(), Whole(), Whole(), Whole());
+    if (rest > 0) deal(whole, first, second, evens, odds);
+  }
+}
+
 void add_runs(const Block& runs, int64_t start, int64_t step, std::span<float> out) {
   const float* run = runs.data;
   const int64_t pitch = runs.pitch;
@@ -85,6 +147,8 @@ FERRULE_DISPATCH(void, mix, (const float* in, std::span<const Tap> taps, int64_t
 FERRULE_DISPATCH(void, largest_tap,
                  (const float* in, std::span<const Tap> taps, float least, int64_t slice, float* out),
                  (in, taps, least, slice, out))
+FERRULE_DISPATCH(void, apply_stencil, (const Stencil& stencil), (stencil))
+FERRULE_DISPATCH(void, deal_columns, (const Block& in, float* even, float* odd, int64_t pitch), (in, even, odd, pitch))
 FERRULE_DISPATCH(void, add_runs, (const Block& runs, int64_t start, int64_t step, std::span<float> out),
                  (runs, start, step, out))
 
