@@ -5,6 +5,7 @@
 #include "formats/onnx_writer/node_writer.h"
 #include "ir/rewriter.h"
 #include "ops/movement.h"
+#include "ops/unstack.h"
 #include "rewrite/layout.h"
 #include "rewrite/recurrence.h"
 #include "rewrite/rules.h"
@@ -75,11 +76,11 @@ Graph with_channels_first(const Graph& graph) {
 }  // namespace
 
 Graph prepare(const Graph& graph) {
-  const Graph layered = rewrite(simplify(graph), [](Builder& b, Node& node) {
-    // Lists are spelled out before the idioms of sequences are looked for.
-    const bool is_list = node.op.as<ListOf>() != nullptr || node.op.as<GrowAndWrite>() != nullptr;
-    return is_list ? node.op->lower(b, node.inputs) : find_recurrent_layer(b, node);
+  // Lists are spelled out before the idioms of sequences are looked for.
+  const Graph spelled_lists = lower(simplify(graph), [](const Node& node) {
+    return !node.op.as<ListOf>() && !node.op.as<GrowAndWrite>() && !node.op.as<UnstackItems>();
   });
+  const Graph layered = rewrite(spelled_lists, find_recurrent_layer);
   // The second round sees the convolutions that the first has spelled with floats.
   const Graph spelled = rewrite(rewrite(rewrite(layered, spell_quantized), spell_quantized), write_block_moves);
   return write_open_ranks(rewrite(simplify(with_channels_first(spelled)), move_integers));

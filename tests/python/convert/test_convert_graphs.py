@@ -214,3 +214,11 @@ def test_a_scatter_of_sizes(tmp_path):
         ' { s = Shape(x) y = ScatterND<reduction="mul">(one, i, s) }',
         tmp_path,
     )
+
+
+def test_an_open_axis_split_into_a_sequence(tmp_path):
+    check(
+        "(float[N,3] x) => (float[3,N] y)"
+        " { s = SplitToSequence<keepdims=0>(x) y = ConcatFromSequence<axis=1, new_axis=1>(s) }",
+        tmp_path,
+    )
