@@ -20,6 +20,10 @@ Value as_declared(Value value, const TensorInfo& info) {
   return cast(value, dtype);
 }
 
+bool is_stored(const TensorInfo& info) {
+  return !info.data.empty() || info.sparsity || std::ranges::count(info.shape, 0) > 0;
+}
+
 }  // namespace
 
 std::string state_name(int64_t subgraph, const TensorInfo& info) {
@@ -43,8 +47,8 @@ Value Frame::get(int64_t tensor, int part) {
       info.is_variable && state != variables.values.end()) {
     return state->second;
   }
-  expect(!info.data.empty() || info.sparsity || product(info.shape) == 0,
-         "the tensor \"{}\" is not an input, has no data, and no earlier operator makes it", info.name);
+  expect(is_stored(info), "the tensor \"{}\" is not an input, has no data, and no earlier operator makes it",
+         info.name);
   value = info.data.empty() && !info.sparsity ? b.constant(Tensor(info.dtype(), info.shape))
                                               : stored_constant(b, file, info, part);
   Builder::name(value, info.name);
@@ -66,6 +70,10 @@ void Frame::translate(const Operator& op) {
     expect(row.takes_complex || !(makes_complex || std::ranges::any_of(op.inputs, is_complex)),
            "complex numbers are not supported here");
     for (int part = 0; part < (makes_complex ? 2 : 1); ++part) {
+      // A constant that a row first read inside a loop would belong to the loop's body, and be gone with it.
+      for (const int64_t tensor : op.inputs) {
+        if (tensor >= 0 && is_stored(graph.tensors[tensor])) get(tensor, part);
+      }
       Reader reader(*this, op, row.options_tag, part);
       const Values results = row(reader);
       reader.expect_all_read();

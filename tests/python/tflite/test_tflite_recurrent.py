@@ -2,7 +2,21 @@
 
 import numpy as np
 import pytest
-from tflite_files import Op, Tensor, check, const, floats, integers, result, run_micro, variable, weights
+from tflite_files import (
+    Graph,
+    Op,
+    Tensor,
+    check,
+    const,
+    floats,
+    integers,
+    result,
+    run_ferrule,
+    run_micro,
+    variable,
+    weights,
+    write,
+)
 
 pytestmark = pytest.mark.judges
 
@@ -98,6 +112,23 @@ def test_integer_lstm(dtype, unit, zero):
     options = {"fusedActivationFunction": TANH, "cellClip": 1.5}
     op = Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs + [None] * 4, outputs, "UnidirectionalSequenceLSTM", **options)
     check(op, judge=run_micro)
+
+
+def test_integer_lstms_may_share_weights():
+    x = Tensor(integers(BATCH, 5, 7, dtype=np.int8), scale=0.02)
+    shared = [x, *(int8(9, size, scale=0.004) for size in [7] * 4 + [9] * 4), None, None, None]
+    shared += [*(const(integers(9), scale=1e-4) for _ in range(4)), None, None]
+
+    def lstm():
+        state = [variable((BATCH, 9), np.int8, scale=2**-7), variable((BATCH, 9), np.int16, scale=2**-13)]
+        inputs, outputs = shared + state + [None] * 4, [result(np.int8, scale=2**-7)]
+        kind = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+        return Op(kind, inputs, outputs, "UnidirectionalSequenceLSTM", fusedActivationFunction=TANH)
+
+    ops = [lstm(), lstm()]
+    ((first, second),) = run_ferrule(write(Graph(ops, outputs=[op.outputs[0] for op in ops])), [[x.array]])
+    assert first.any()
+    np.testing.assert_array_equal(first, second)
 
 
 @pytest.mark.parametrize("coupled", [False, True])
