@@ -249,13 +249,19 @@ def sampling() -> Iterator[Trial]:
         ((1, 64, 48, 48), (48, 48)),
         ((8, 32, 80, 80), (300, 4)),
         ((1000, 1, 24, 32), (9, 9)),
+        ((1, 256, 90, 120), (1, 200)),
     ]:
         yield Trial("GridSample", Drawn(shape), grid(shape[0], *points, 2))
     for mode, padding in [("nearest", "zeros"), ("cubic", "zeros"), ("linear", "border"), ("linear", "reflection")]:
         yield Trial("GridSample", Drawn((1, 3, 99, 99)), grid(1, 99, 99, 2), mode=mode, padding_mode=padding)
     yield Trial("GridSample", Drawn((1, 4, 16, 32, 32)), grid(1, 16, 32, 32, 3))
     yield Trial("AffineGrid", Drawn((4, 2, 3)), [4, 3, 100, 100])
-    for shape, count, cells in [((1, 4, 16, 16), 2, 2), ((1, 256, 50, 50), 100, 7), ((1, 256, 100, 100), 10, 14)]:
+    for shape, count, cells in [
+        ((1, 4, 16, 16), 2, 2),
+        ((1, 256, 50, 50), 100, 7),
+        ((1, 256, 100, 100), 10, 14),
+        ((1, 128, 150, 150), 3, 7),
+    ]:
         regions, images = _regions(count, shape[2]), np.zeros(count, np.int64)
         for mode, samples in (("avg", 2), ("avg", 0), ("max", 2)):
             size: dict[str, Any] = {"output_height": cells, "output_width": cells}
@@ -331,6 +337,7 @@ def sort() -> Iterator[Trial]:
         ((1, 24000), 300, 1),
         ((1, 20000), 20000, 1),
         ((4096, 8), 2, 1),
+        ((6000, 10), 1, 1),
         ((512, 512), 20, 1),
         ((200, 100), 100, 1),
         ((1, 21, 4000), 3, 1),

@@ -167,6 +167,12 @@ Values lower_layer(Builder& b, const Node& node) {
         roi_pool(move_axis(promoted(in[0]), 1, 3), cast(in[1], DType::f32), cast(in[2], DType::i64), turned);
     return {cast(move_axis(pooled, 3, 1), in[0].dtype())};
   }
+  // The first in falling order is the maximum, a NaN included.
+  if (const auto* op = node.op.as<Sort>();
+      op != nullptr && op->count == 1 && (op->descending || !is_float(in[0].dtype()))) {
+    const Reduce::Kind kind = op->descending ? Reduce::Kind::max : Reduce::Kind::min;
+    return {reduce(kind, in[0], {op->axis}), arg_reduce(in[0], op->axis, op->descending, true)};
+  }
   if (node.op.as<Sort>() && size_of(in[0].dtype()) < 4) {
     const Values sorted = b.add_node(node.op, {cast(in[0], is_float(in[0].dtype()) ? DType::f32 : DType::i32)});
     return {cast(sorted[0], in[0].dtype()), sorted[1]};

@@ -87,12 +87,15 @@ class PlainTask final : public Task {
         dtype_(operands[2].dtype),
         width_(static_cast<int64_t>(size_of(dtype_))),
         panel_(simd::geometry().panel * kFloat / width_),
-        method_(method) {
+        method_(method),
+        is_packed_(method == Method::tiles) {
+    // A few columns would leave most of a tile idle, so they are packed one by one for dot products.
+    if (is_packed_ && 4 * b_.form().columns <= panel_ && b_.form().rows >= 2 * panel_) method_ = Method::dots;
     name = "plain matmul";
     rows = operands[2].rows();
     columns = std::max<int64_t>(operands[2].columns() / (method == Method::rows ? panel_ : 1), 1);
-    column_grain = method == Method::tiles ? panel_ : 1;
-    scratch_bytes = method == Method::tiles ? b_.form().rows * panel_ * width_ : 0;
+    column_grain = is_packed_ ? panel_ : 1;
+    scratch_bytes = is_packed_ ? b_.form().rows * panel_ * width_ : 0;
     weight_bytes = rows == c_.form().rows ? operands[1].bytes() : 0;
     cycles = multiply_cycles(static_cast<double>(operands[2].bytes()) / kFloat * static_cast<double>(b_.form().rows)) +
              pass_cycles(operands[1].size());
@@ -103,19 +106,22 @@ class PlainTask final : public Task {
     // Rows of B are cut into panels, of which the last takes in the rest so as to be at least a vector long.
     if (method_ == Method::rows)
       wanted = {wanted.begin * panel_, wanted.end == columns ? b.columns : wanted.end * panel_};
-    const int64_t step = method_ == Method::tiles ? panel_ : wanted.size();
+    const int64_t step = is_packed_ ? panel_ : wanted.size();
+    const std::array given = {b.row_stride, b.column_stride};
+    const auto strides = !is_packed_                ? given
+                         : method_ == Method::tiles ? std::array{panel_, int64_t{1}}
+                                                    : std::array{int64_t{1}, b.rows};
     for_each_item(range, c_.form().rows, [&](int64_t item, Range part) {
       for (int64_t first = wanted.begin; first < wanted.end; first += step) {
         const int64_t count = std::min(step, wanted.end - first);
         const std::byte* right = frame.operands[1] + (b_.offset(item) + first * b.column_stride) * width_;
-        if (method_ == Method::tiles) {
-          if (count < panel_) std::memset(frame.scratch, 0, scratch_bytes);
-          copy_box(width_, std::array{b.rows, count}, std::exchange(right, frame.scratch),
-                   std::array{b.row_stride, b.column_stride}, frame.scratch, std::array{panel_, int64_t{1}});
-        }
+        if (method_ == Method::tiles && count < panel_) std::memset(frame.scratch, 0, scratch_bytes);
+        if (is_packed_)
+          copy_box(width_, std::array{b.rows, count}, std::exchange(right, frame.scratch), given, frame.scratch,
+                   strides);
         simd::multiply_plainly(
             {dtype_, method_, part.size(), b.rows, count, frame.operands[0] + a_.offset(item, part.begin) * width_,
-             a_.form().row_stride, right, b.row_stride, b.column_stride,
+             a_.form().row_stride, right, strides[0], strides[1],
              frame.operands[2] + (c_.offset(item, part.begin) + first) * width_, c_.form().row_stride});
       }
     });
@@ -129,6 +135,7 @@ class PlainTask final : public Task {
   int64_t width_;
   int64_t panel_;
   Method method_;
+  bool is_packed_;
 };
 
 class MatMulTask final : public Task {

@@ -24,6 +24,27 @@ T element(const Frame& frame, size_t operand, int64_t i) {
   return value;
 }
 
+/// `simd::mix`, or with `least` `simd::largest_tap`, for pixels whose channels are `stride` apart.
+void mix_pixels(const float* in, int64_t stride, std::span<const Tap> taps, int64_t count, int64_t channels, float* out,
+                std::optional<float> least = std::nullopt) {
+  if (stride == 1 || channels == 1)
+    return least ? simd::largest_tap(in, taps, *least, channels, out) : simd::mix(in, taps, count, channels, out);
+  for (int64_t channel = 0; channel < channels; ++channel, in += stride, ++out) {
+    if (least) {
+      float largest = *least;
+      for (const Tap& tap : taps) largest = std::max(largest, in[tap.offset] * tap.weight);
+      *out = largest;
+      continue;
+    }
+    float* to = out;
+    for (size_t first = 0; first < taps.size(); first += count, to += channels) {
+      float sum = 0;
+      for (const Tap& tap : taps.subspan(first, count)) sum += in[tap.offset] * tap.weight;
+      *to = sum;
+    }
+  }
+}
+
 /// Each row is one slice of the result. Along the last axis, where a slice is one number, some lines at a time are
 /// turned so that vectors run across them.
 class ResampleTask final : public Task {
@@ -84,10 +105,8 @@ class ResampleTask final : public Task {
 /// Each row is one point. The taps of some points at a time are multiplied out, one axis after another.
 class SampleTask final : public Task {
  public:
-  static bool accepts(size_t /*operand*/, const View& /*view*/) { return false; }
-
   SampleTask(const Sample& op, std::span<const View> operands)
-      : op_(op), shape_(operands[0].shape), strides_(dense_strides(shape_)) {
+      : op_(op), shape_(operands[0].shape), strides_(operands[0].strides) {
     const int64_t each = op.filter.kind == Filter::Kind::nearest ? 1 : 2 * op.filter.radius();
     for (size_t axis = 2; axis < shape_.size(); ++axis) taps_ *= each;
     name = "sample";
@@ -107,8 +126,8 @@ class SampleTask final : public Task {
                : op_.filter.kind == Filter::Kind::linear ? extend<2>(frame, points, axis, made, list)
                                                          : extend<4>(frame, points, axis, made, list);
       }
-      simd::mix(frame.at(0), std::span(list, points.size() * taps_), taps_, shape_.back(),
-                frame.at(frame.operands.size() - 1) + first * shape_.back());
+      mix_pixels(frame.at(0), strides_.back(), std::span(list, points.size() * taps_), taps_, shape_.back(),
+                 frame.at(frame.operands.size() - 1) + first * shape_.back());
     }
   }
 
@@ -175,9 +194,8 @@ class SampleTask final : public Task {
 /// Each row is one region.
 class RegionTask final : public Task {
  public:
-  static bool accepts(size_t /*operand*/, const View& /*view*/) { return false; }
-
-  RegionTask(const RoiPool& op, std::span<const View> operands) : op_(op), shape_(operands[0].shape) {
+  RegionTask(const RoiPool& op, std::span<const View> operands)
+      : op_(op), shape_(operands[0].shape), strides_(operands[0].strides) {
     name = "regions";
     rows = operands[1].shape[0];
     cycles = 16 * pass_cycles(operands.back().size());
@@ -189,7 +207,7 @@ class RegionTask final : public Task {
     std::vector<Tap> taps;
     for (int64_t region = range.begin; region < range.end; ++region) {
       const int64_t image = RoiPool::checked_image(element<int64_t>(frame, 2, region), shape_[0]);
-      const float* picture = frame.at(0) + image * shape_[1] * shape_[2] * channels;
+      const float* picture = frame.at(0) + image * strides_[0];
       const auto corner = [&](int i) { return element<float>(frame, 1, 4 * region + i); };
       const std::vector<RoiPool::Cell> across = op_.cells(corner(0), corner(2), op_.columns, shape_[2]);
       for (const RoiPool::Cell& row : op_.cells(corner(1), corner(3), op_.rows, shape_[1])) {
@@ -199,11 +217,11 @@ class RegionTask final : public Task {
           taps.clear();
           for (const auto& [y, y_weight] : row.taps) {
             for (const auto& [x, x_weight] : column.taps)
-              taps.push_back({(y * shape_[2] + x) * channels, static_cast<float>(y_weight * x_weight * factor)});
+              taps.push_back({y * strides_[1] + x * strides_[2], static_cast<float>(y_weight * x_weight * factor)});
           }
           const float least = taps.empty() || row.has_outside || column.has_outside ? 0 : -HUGE_VALF;
-          takes_mean && !taps.empty() ? simd::mix(picture, taps, std::ssize(taps), channels, out)
-                                      : simd::largest_tap(picture, taps, least, channels, out);
+          mix_pixels(picture, strides_[3], taps, std::ssize(taps), channels, out,
+                     takes_mean && !taps.empty() ? std::nullopt : std::optional(least));
           out += channels;
         }
       }
@@ -213,14 +231,39 @@ class RegionTask final : public Task {
  private:
   const RoiPool& op_;
   Sizes shape_;
+  Sizes strides_;
+};
+
+/// Where only a small part of a picture is read, it is read where it lies and not first turned channels last.
+template <class Op, class T>
+class PictureKernel final : public Kernel {
+ public:
+  PictureKernel(const Node& node, double taps)
+      : op_(*node.op.as<Op>()),
+        is_sparse_(3 * taps * product(node.type().shape).highest() < product(node.inputs[0].shape()).lowest()) {}
+
+  bool accepts(size_t operand, const View& /*view*/) const override { return operand == 0 && is_sparse_; }
+
+  std::unique_ptr<Task> bind(std::span<const View> operands, Bindings& /*sizes*/) const override {
+    return std::make_unique<T>(op_, operands);
+  }
+
+ private:
+  const Op& op_;
+  bool is_sparse_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> resampling_kernel(const Node& node) {
+  if (node.results.empty() || node.type().dtype != DType::f32) return nullptr;
   if (const auto* op = node.op.as<RoiPool>(); op != nullptr && op->channels_last)
-    return plain_kernel<RoiPool, RegionTask>(node);
-  return node.op.as<Sample>() ? plain_kernel<Sample, SampleTask>(node) : plain_kernel<Resample, ResampleTask>(node);
+    return std::make_unique<PictureKernel<RoiPool, RegionTask>>(node, 16);
+  if (const auto* op = node.op.as<Sample>()) {
+    const double taps = std::pow(2 * op->filter.radius(), node.inputs[0].rank() - 2);
+    return std::make_unique<PictureKernel<Sample, SampleTask>>(node, taps);
+  }
+  return plain_kernel<Resample, ResampleTask>(node);
 }
 
 }  // namespace ferrule::cpu

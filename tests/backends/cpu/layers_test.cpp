@@ -225,6 +225,29 @@ TEST(CpuLayers, Regions) {
   }
 }
 
+TEST(CpuLayers, FewPointsOfALargePicture) {
+  const Tensor x = uniform({2, 5, 40, 50});
+  check("sample", {x, uniform({2, 3, 30, 2}, -1.1, 1.1)}, [](const Values& in) {
+    return Values{grid_sample(in[0], in[1], {Filter::Kind::linear}, std::nullopt, false)};
+  });
+  for (const RoiPool::Kind kind : {RoiPool::Kind::max, RoiPool::Kind::align_mean}) {
+    check("regions", {x, uniform({6, 4}, -6, 60), uniform({6}, 0, 2, DType::i64)},
+          [&](const Values& in) { return Values{roi_pool(in[0], in[1], in[2], {kind, 2, 3})}; });
+  }
+}
+
+TEST(CpuLayers, TheTopOne) {
+  for (const DType dtype : {DType::f32, DType::i32}) {
+    const Tensor x = uniform({40, 5}, 0, 4, dtype);
+    if (dtype == DType::f32) x.elements<float>()[7] = NAN;
+    const auto both_ends = [](const Values& in) {
+      const auto [first, last] = std::pair(top_k(in[0], 1, 1), top_k(in[0], 0, 1, false));
+      return Values{first.values, first.indices, last.values, last.indices};
+    };
+    check("reduce", {x}, both_ends, 0);
+  }
+}
+
 TEST(CpuLayers, ALoopMeetsItsSizesAgain) {
   check("elementwise", {uniform({40, 3}), tensor({}, {40}, DType::i64)}, [](const Values& in) {
     Builder& b = in[0].builder();
