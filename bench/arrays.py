@@ -39,6 +39,8 @@ REDUCTIONS = [
     ((1, 21, 129, 129), [1]),
     ((8, 32, 19, 19), [0, 2, 3]),
     ((1, 8400, 80), [2]),
+    ((5000, 17, 2), [1]),
+    ((1, 3, 1024, 1024), [0, 1, 2, 3]),
 ]
 
 
@@ -197,13 +199,14 @@ def cumsum() -> Iterator[Trial]:
     for (shape, axes), dtype in product(REDUCTIONS[:6], ("float32", "float64", "int32", "int64")):
         if len(axes) == 1:
             yield Trial("CumSum", Drawn(shape, dtype, 0, 9), _number(axes[0], "int64"))
+    yield Trial("CumSum", Drawn((256, 768)), _number(0, "int64"), reverse=1)
     yield Trial("CumSum", Drawn((256, 768)), _number(1, "int64"), exclusive=1, reverse=1)
 
 
 def softmax() -> Iterator[Trial]:
     shapes = [(SMALL, 1), ((1, 50257), 1), ((12, 128, 128), 2), ((30000, 2), 1), ((3000, 21), 1), ((256, 768), 0)]
     for operator in ("Softmax", "LogSoftmax"):
-        for shape, axis in [*shapes, ((1, 21, 129, 129), 1), ((1, 4, 16, 8400), 2)]:
+        for shape, axis in [*shapes, ((1, 21, 129, 129), 1), ((1, 4, 16, 8400), 2), ((10, 4099), 0)]:
             yield Trial(operator, Drawn(shape), axis=axis)
         yield from (Trial(operator, Drawn((12, 128, 128), dtype)) for dtype in FLOATS[1:])
 
@@ -244,6 +247,7 @@ def transpose() -> Iterator[Trial]:
         ((2, 128, 12, 64), [0, 2, 3, 1]),
         ((1, 2, 58, 28, 28), [0, 2, 1, 3, 4]),
         ((9000, 3, 4), [0, 2, 1]),
+        ((1, 100, 100, 10), [0, 3, 1, 2]),
         ((7, 5, 9, 11, 6, 3), [3, 1, 5, 0, 4, 2]),
     ]:
         yield from _of_each_width("Transpose", shape, perm=order)
@@ -312,6 +316,7 @@ def repeat() -> Iterator[Trial]:
 
 
 def gather() -> Iterator[Trial]:
+    yield Trial("GatherElements", Drawn((256, 768)), Drawn((256, 300), "int32", 0, 768), axis=1)
     yield Trial("Gather", weights(30000, 384), _indices((8, 128), 30000))
     for dtype in WIDTHS:
         for shape, indices, axis in [

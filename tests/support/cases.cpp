@@ -271,13 +271,14 @@ void add_movement(Cases& cases) {
 
 void add_shuffles(Cases& cases) {
   for (const DType type : {DType::f32, DType::u8, DType::i16, DType::i64}) {
-    for (const int64_t few : {2, 3, 4}) {
+    for (const int64_t few : {2, 3, 4, 5, 13}) {
       cases.add("short axes", {uniform({1030, few}, 0, 100, type)}, [few](const Values& in) {
         const Value planes = transpose_matrices(in[0]) + 1;
         const Value small = transpose_matrices(reshape(narrow(in[0], 0, 0, 999), {333, 3, few}));
         return concat({transpose_matrices(planes), reshape(small, {999, few})}, 0);
       });
     }
+    cases.add("short rows", {uniform({300, 5}, 0, 100, type)}, [](const Values& in) { return tile(in[0], {2, 2}); });
     cases.add("repeats", {uniform({3, 1, 5}, 0, 100, type)}, [](const Values& in) {
       const Value filled = broadcast_to(unsqueeze(in[0], {-1}), {3, 1, 5, 77});
       return concat({flatten(tile(in[0], {5, 4, 19}), 0, 3), flatten(filled, 0, 4)}, 0);
@@ -309,8 +310,13 @@ void add_tiles(Cases& cases) {
 
 void add_axes(Cases& cases) {
   using enum Reduce::Kind;
+  cases.add("mean of all", {uniform({1100, 999}, 1, 2)}, [](const Values& in) { return reduce(mean, in[0], {0, 1}); });
+  for (const int axis : {0, 1}) {
+    cases.add("softmax of columns", {uniform({9, 21, 37}, -90, 90)},
+              [axis](const Values& in) { return softmax(in[0], axis) + log_softmax(in[0], axis); });
+  }
   for (const DType type : {DType::f32, DType::f64, DType::i32, DType::i64, DType::u8}) {
-    for (const Sizes& shape : {Sizes{67, 3, 2}, {2, 37, 530}, {1, 3, 1100}}) {
+    for (const Sizes& shape : {Sizes{300, 9, 3}, {2, 37, 530}, {1, 3, 1100}}) {
       for (const int axis : {0, 1, 2}) {
         const Tensor x = uniform(shape, 0, 100, type);
         cases.add("along an axis", {x}, [axis](const Values& in) {

@@ -72,11 +72,14 @@ class Addresses {
       int64_t next = (shares_indices_ ? column : item) * coordinates;
       int64_t start = cursor.start;
       // The usual case has a loop that calls nothing, so that all it needs stays in registers.
-      for (; has_wide_indices && coordinates == 1 && item < end; ++item, ++next, start += stride) {
-        const auto at = element<uint64_t>(indices, next);
-        if (at >= limit) break;
-        visit(item, start + static_cast<int64_t>(at) * step);
-      }
+      const auto visit_usual = [&]<class Index>(Index) {
+        for (; item < end; ++item, ++next, start += stride) {
+          const int64_t at = element<Index>(indices, next);
+          if (static_cast<uint64_t>(at) >= limit) break;
+          visit(item, start + at * step);
+        }
+      };
+      if (coordinates == 1) has_wide_indices ? visit_usual(int64_t{}) : visit_usual(int32_t{});
       for (; item < end; ++item, start += stride) {
         int64_t offset = start;
         for (int64_t k = 0; k < coordinates; ++k, ++next) {

@@ -41,23 +41,27 @@ class AxisTask : public Task {
 class LineTask : public AxisTask {
  public:
   void run(const Frame& frame, Range range, Range wanted) const final {
-    for (int64_t row = range.begin; row < range.end && columns > 1; ++row) {
-      for (int64_t first = wanted.begin; first < wanted.end; first += lines_) {
-        make(frame, columns_of(frame, row, {first, std::min(first + lines_, wanted.end)}), false,
-             row * columns + first);
+    if (columns > 1 && !turns_) {
+      for (int64_t row = range.begin; row < range.end; ++row) {
+        for (int64_t first = wanted.begin; first < wanted.end; first += lines_) {
+          make(frame, columns_of(frame, row, {first, std::min(first + lines_, wanted.end)}), false,
+               row * columns + first);
+        }
       }
+      return;
     }
-    for (int64_t first = range.begin; first < range.end && columns == 1; first += lines_) {
-      const int64_t lines = std::min(lines_, range.end - first);
-      const std::byte* data = frame.operands[0] + first * count() * width();
-      if (count() > kShortLine) {
-        make(frame, {data, count(), lines, count()}, true, first);
+    for (int64_t first = range.begin; first < range.end; first += lines_ / columns) {
+      const int64_t taken = std::min(lines_ / columns, range.end - first);
+      const std::byte* data = columns_of(frame, first, wanted).data;
+      if (turns_) {
+        std::byte* turned = frame.scratch + lines_ * width();
+        const int64_t lines = taken * columns;
+        copy_box(width(), std::array{count(), taken, columns}, data,
+                 std::array<int64_t, 3>{columns, count() * columns, 1}, turned,
+                 std::array<int64_t, 3>{lines, columns, 1});
+        make(frame, {turned, lines, count(), lines}, false, first * columns);
       } else {
-        std::byte* turned = frame.scratch + kMostLines * width();
-        const std::array<simd::Repeat, 2> axes = {
-            {{count(), width(), lines * width()}, {lines, count() * width(), width()}}};
-        simd::copy(width(), axes, data, turned);
-        make(frame, {turned, lines, count(), lines}, false, first);
+        make(frame, {data, count(), taken, count()}, true, first);
       }
     }
   }
@@ -65,21 +69,21 @@ class LineTask : public AxisTask {
  protected:
   /// With `reads_twice`, few enough lines are taken that they stay in cache. Scratch memory starts with room for an
   /// element of each.
-  LineTask(const View& in, int first_axis, int last_axis, bool reads_twice) : AxisTask(in, first_axis, last_axis) {
-    const bool turns = columns == 1 && count() <= kShortLine;
-    lines_ = turns || reads_twice ? std::clamp<int64_t>(8192 / count() / 16 * 16, columns == 1 ? 4 : 64, kMostLines)
-                                  : in.size();
-    if (turns || reads_twice) scratch_bytes = (kShortLine + 1) * kMostLines * width();
+  LineTask(const View& in, int first_axis, int last_axis, bool reads_twice)
+      : AxisTask(in, first_axis, last_axis),
+        turns_(columns < 8 && count() <= (columns == 1 ? 8 : 32)),
+        lines_(in.size()) {
+    if (!turns_ && !reads_twice) return;
+    lines_ = std::clamp<int64_t>(8192 / count() / 16 * 16, columns == 1 ? 4 : 64, 512);
+    scratch_bytes = (turns_ ? count() + 1 : 1) * lines_ * width();
   }
 
   /// Makes the results from `first` on.
   virtual void make(const Frame& frame, const simd::Lines& in, bool of_rows, int64_t first) const = 0;
 
  private:
-  /// Rows that are no longer would leave most lanes idle, so they are turned into columns.
-  static constexpr int64_t kShortLine = 8;
-  static constexpr int64_t kMostLines = 512;
-
+  /// Short lines with few neighbours would leave most lanes idle, so those of many rows are first laid side by side.
+  bool turns_;
   int64_t lines_;
 };
 

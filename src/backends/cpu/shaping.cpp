@@ -23,6 +23,8 @@ Value softmax_of_rows(Value normalized) {
     return move_axis(Softmax{0, op.logarithm}.lower(slabs.builder(), {slabs}), 0, op.axis);
   }
   if (op.axis == last) return {};
+  if (product(std::span(normalized.shape()).subspan(op.axis + 1)).lowest() >= 32)
+    return op.lower(normalized.builder(), normalized.node->inputs);
   const Value rows = move_axis(normalized.operand(0), op.axis, last);
   return move_axis(rows.builder().add(Softmax{last, op.logarithm}, {rows}), last, op.axis);
 }

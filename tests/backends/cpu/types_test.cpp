@@ -168,6 +168,10 @@ TEST(Types, ReductionsOfEdges) {
         }
         expect_same({x}, [=](const Values& in) { return cumulate(sum, in[0], axis); }, type == f16 || type == bf16);
         if (is_float(type)) continue;
+        for (const auto kind : {sum, mean, max}) {
+          expect_same({x.reshaped({3, x.size() / 3 / 10, 10})},
+                      [=](const Values& in) { return reduce(kind, in[0], {0, 2}); });
+        }
         for (const auto kind : {sum, mean})
           expect_same({x}, [=](const Values& in) { return reduce(kind, in[0], {axis}); });
       }

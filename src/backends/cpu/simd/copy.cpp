@@ -102,7 +102,7 @@ void fill_rows(const Plane& plane, const std::byte* from, std::byte* to) {
 
 /// The vectors that are shuffled. Narrow elements keep to 128 bits, within which shuffles are cheap.
 template <class T>
-using Shuffled = std::conditional_t<sizeof(T) == kWord, Floats, hn::Full128<T>>;
+using Shuffled = std::conditional_t<sizeof(T) >= kWord, hn::ScalableTag<T>, hn::Full128<T>>;
 
 /// Transposes a square of vectors, by perfect shuffles or their inverses.
 template <class D, int kCount>
@@ -123,6 +123,12 @@ HWY_INLINE void transpose_vectors(D d, hn::Vec<D> (&v)[kCount]) {
     FERRULE_UNROLL
     for (int i = 0; i < kCount; ++i) v[i] = next[i];
   }
+}
+
+template <class T>
+bool has_square(const Plane& plane) {
+  constexpr int64_t kSide = hn::MaxLanes(Shuffled<T>());
+  return plane.rows.from == plane.width && plane.rows.count >= kSide && plane.columns.count >= kSide;
 }
 
 /// For a plane that has a whole square at least.
@@ -173,6 +179,36 @@ void transpose_part(const Plane& plane, const std::byte* from, std::byte* to) {
       }
     });
   });
+}
+
+/// For a plane of narrow elements with one side that is shorter than a square and one that is two squares long. Vectors
+/// along the short side run over into the next lines, so the last few lines go one by one.
+template <class T>
+void transpose_strip(const Plane& plane, const std::byte* from, std::byte* to) {
+  constexpr Shuffled<T> kTag;
+  constexpr int64_t kSide = hn::MaxLanes(kTag);
+  const auto [width, rows, columns] = plane;
+  const bool is_wide = rows.count < kSide;
+  Plane rest = plane;
+  Repeat& along = is_wide ? rest.columns : rest.rows;
+  const int64_t length = along.count - ceil_div(kSide, std::min(rows.count, columns.count));
+  for (int64_t next = 0; next < length; next += kSide) {
+    const std::byte* source = from + std::min(next, length - kSide) * along.from;
+    std::byte* target = to + std::min(next, length - kSide) * along.to;
+    hn::Vec<Shuffled<T>> v[kSide];
+    FERRULE_UNROLL
+    for (int i = 0; i < kSide; ++i) {
+      v[i] = hn::LoadU(kTag, elements<T>(source));
+      source += i + 1 < columns.count ? columns.from : 0;
+    }
+    transpose_vectors(kTag, v);
+    FERRULE_UNROLL
+    for (int i = 0; i < kSide; ++i, target += rows.to) {
+      if (i < rows.count) hn::StoreU(v[i], kTag, elements<T>(target));
+    }
+  }
+  along.count -= length;
+  one_by_one(width)(rest, from + length * along.from, to + length * along.to);
 }
 
 /// A transpose to two, three or four adjacent columns.
@@ -228,9 +264,14 @@ PlaneCopier shuffler(const Plane& plane) {
   if (rows.from != width) return nullptr;
   if (columns.count > 1 && columns.count <= 4 && rows.to == columns.count * width && rows.count >= kSide)
     return interleave<T>;
-  if (rows.count >= kSide && columns.count >= kSide) return transpose<T>;
+  if (has_square<T>(plane)) return transpose<T>;
+  if constexpr (sizeof(T) < kWord) {
+    const bool is_wide = rows.count > 4 && columns.count >= 2 * kSide && columns.from >= rows.count * width;
+    const bool is_tall = columns.count > 4 && rows.count >= 2 * kSide && rows.to == columns.count * width;
+    return is_wide || is_tall ? transpose_strip<T> : nullptr;
+  }
   const bool fills_enough = std::min(rows.count, kLanes) * std::min(columns.count, kLanes) >= 3 * kLanes;
-  return width == kWord && fills_enough ? transpose_part : nullptr;
+  return fills_enough ? transpose_part : nullptr;
 }
 
 /// The vectorised code for a plane, or null.
@@ -243,14 +284,14 @@ PlaneCopier vectorised(const Plane& plane) {
     case 1: return fills ? fill_rows<uint8_t> : shuffler<uint8_t>(plane);
     case 2: return fills ? fill_rows<uint16_t> : shuffler<uint16_t>(plane);
     case 4: return fills ? fill_rows<uint32_t> : shuffler<float>(plane);
-    case 8: return fills ? fill_rows<uint64_t> : nullptr;
+    case 8: return fills ? fill_rows<uint64_t> : has_square<uint64_t>(plane) ? transpose<uint64_t> : nullptr;
     default: return nullptr;
   }
 }
 
 /// Whether the first axis only repeats a block of adjacent elements, with no gaps between the blocks.
 bool repeats_block(int64_t width, std::span<const Repeat> axes) {
-  if (axes[0].from != 0 || axes[0].count < 4) return false;
+  if (axes[0].from != 0 || (axes[0].count < 4 && axes[0].to < 1024)) return false;
   int64_t bytes = width;
   int64_t extent = width;
   for (const Repeat& axis : axes.subspan(1)) {
@@ -275,10 +316,12 @@ class Copier {
  public:
   Copier(int64_t width, std::span<const Repeat> axes)
       : plane_{width, axes[axes.size() - 2], axes.back()}, code_(vectorised(plane_)) {
+    // A plane that is tiny is not worth a call, so the next axis takes the place of one of its own.
+    const bool has_few_rows = axes.size() > 2 && plane_.rows.count < 8 && axes.end()[-3].count >= 16;
+    is_tiny_ = has_few_rows && (code_ == copy_rows ? plane_.columns.count * width < kVectorBytes
+                                                   : code_ == nullptr && plane_.columns.count < 8);
     if (code_ != nullptr) return;
     code_ = one_by_one(width);
-    // The innermost loop should be long.
-    is_tiny_ = axes.size() > 2 && std::max(plane_.rows.count, plane_.columns.count) < 8 && axes.end()[-3].count >= 16;
     if (plane_.columns.count < 8 && plane_.rows.count > plane_.columns.count) std::swap(plane_.rows, plane_.columns);
   }
 
@@ -302,7 +345,8 @@ class Copier {
   void run_across_planes(const Repeat& planes, const std::byte* from, std::byte* to) const {
     const auto& [width, rows, columns] = plane_;
     for (int64_t first = 0; first < planes.count; first += kStretch) {
-      const Plane across{width, columns, {std::min(kStretch, planes.count - first), planes.from, planes.to}};
+      const Repeat some{std::min(kStretch, planes.count - first), planes.from, planes.to};
+      const Plane across = code_ == copy_rows ? Plane{width, some, columns} : Plane{width, columns, some};
       for (int64_t row = 0; row < rows.count; ++row) {
         code_(across, from + first * planes.from + row * rows.from, to + first * planes.to + row * rows.to);
       }

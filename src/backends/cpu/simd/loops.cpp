@@ -56,7 +56,7 @@ template <std::floating_point T>
 Found unary(Unary::Kind kind) {
   switch (kind) {
     case Unary::Kind::sign: return each<T>([](T x) { return std::abs(x) > 0 ? std::copysign(T{1}, x) : x; });
-    case Unary::Kind::is_nan: return each<T>([](T x) { return x != x; });
+    case Unary::Kind::is_nan: return each<T>([](T x) { return std::isnan(x); });
     case Unary::Kind::is_inf: return each<T>([](T x) { return std::abs(x) == std::numeric_limits<T>::infinity(); });
     default: return std::same_as<T, double> ? unary_on_doubles(kind) : nullptr;
   }
@@ -74,12 +74,18 @@ Found unary(Unary::Kind kind) {
   }
 }
 
+/// Unlike `&&` it has no branch, which would stop a loop from being vectorised.
+template <class... Conditions>
+HWY_INLINE bool all(Conditions... conditions) {
+  return (conditions & ...);
+}
+
 /// Turns a quotient that was rounded toward zero into the result of a division or a remainder.
 template <Binary::Kind kKind, class T>
 HWY_INLINE T from_quotient(T x, T y, T quotient) {
   using enum Binary::Kind;
   const auto rest = static_cast<T>(Wrapping<T>(x) - Wrapping<T>(quotient) * Wrapping<T>(y));
-  const T rounded_up = (kKind == floor_div || kKind == mod) & (rest != 0) & ((rest ^ y) < 0) ? -1 : 0;
+  const T rounded_up = all(kKind == floor_div || kKind == mod, rest != 0, (rest ^ y) < 0) ? -1 : 0;
   return kKind == div || kKind == floor_div ? quotient + rounded_up : rest + (y & rounded_up);
 }
 
@@ -92,9 +98,7 @@ HWY_NOINLINE int64_t quotient_of(int64_t x, int64_t y) {
 template <Binary::Kind kKind, class T>
 Found division() {
   return guarded<12, T, T>(
-      [](T x, T y) {
-        return (x > INT32_MIN) & (x == static_cast<int32_t>(x)) & (y == static_cast<int32_t>(y)) & (y != 0);
-      },
+      [](T x, T y) { return all(x > INT32_MIN, x == static_cast<int32_t>(x), y == static_cast<int32_t>(y), y != 0); },
       [](int32_t x, int32_t y) -> T {
         return from_quotient<kKind>(x, y, static_cast<int32_t>(static_cast<double>(x) / y));
       },
@@ -108,7 +112,7 @@ Found remainder() {
     return each<T, T>(exact);
   } else {
     // With a quotient under 2^24, every step is exact in doubles.
-    return guarded<12, T, T>([](T x, T y) { return (std::abs(x) < 0x1p24F * std::abs(y)) & (std::abs(y) < 0x1p100F); },
+    return guarded<12, T, T>([](T x, T y) { return all(std::abs(x) < 0x1p24F * std::abs(y), std::abs(y) < 0x1p100F); },
                              [](double x, double y) {
                                return std::copysign(static_cast<T>(x - static_cast<int32_t>(x / y) * y),
                                                     static_cast<T>(x));
@@ -144,8 +148,8 @@ Found binary(Binary::Kind kind) {
   if (kind == less) return each<T, T>([](T x, T y) { return x < y; });
   if (kind == less_equal) return each<T, T>([](T x, T y) { return x <= y; });
   if constexpr (!std::same_as<T, float>) {
-    if (kind == min) return each<T, T>([](T x, T y) { return (x < y) | (x != x) ? x : y; });
-    if (kind == max) return each<T, T>([](T x, T y) { return (x > y) | (x != x) ? x : y; });
+    if (kind == min) return each<T, T>([](T x, T y) { return x < y || std::isnan(x) ? x : y; });
+    if (kind == max) return each<T, T>([](T x, T y) { return x > y || std::isnan(x) ? x : y; });
   }
   if constexpr (std::same_as<T, double>) {
     if (kind == div) return each<T, T>([](T x, T y) { return x / y; });
