@@ -79,15 +79,16 @@ Found function_of_floats(Unary::Kind kind) {
   using T = float;
   using Kind = Unary::Kind;
   switch (kind) {
-    case Kind::tan: return FUNCTION(sine(x) / hn::Cos(d, x), -100, 100, std::tan(x));
     case Kind::asin: return FUNCTION(hn::Asin(d, x), -1, 1, std::asin(x));
     case Kind::acos: return FUNCTION(hn::Acos(d, x), -1, 1, std::acos(x));
     case Kind::atan: return FUNCTION(hn::Atan(d, x), -kLarge, kLarge, std::atan(x));
-    case Kind::sinh: return FUNCTION(hn::Sinh(d, x), -80, 80, std::sinh(x));
-    case Kind::cosh: return FUNCTION(splat(0.5F) * (hn::Exp(d, x) + splat(1) / hn::Exp(d, x)), -80, 80, std::cosh(x));
-    case Kind::asinh: return FUNCTION(hn::Asinh(d, x), -kLarge, kLarge, std::asinh(x));
-    case Kind::acosh: return FUNCTION(hn::Acosh(d, x), 1, kLarge, std::acosh(x));
-    case Kind::atanh: return FUNCTION(hn::Atanh(d, x), -0.999, 0.999, std::atanh(x));
+    // Networks hardly use these, so they are not worth the size of vectorised code.
+    case Kind::tan: return each<T>([](T x) { return std::tan(x); });
+    case Kind::sinh: return each<T>([](T x) { return std::sinh(x); });
+    case Kind::cosh: return each<T>([](T x) { return std::cosh(x); });
+    case Kind::asinh: return each<T>([](T x) { return std::asinh(x); });
+    case Kind::acosh: return each<T>([](T x) { return std::acosh(x); });
+    case Kind::atanh: return each<T>([](T x) { return std::atanh(x); });
     default: return function_of_either<T>(kind);
   }
 }
