@@ -5,8 +5,8 @@ ferrule_part(ir USES ferrule_core)
 
 ferrule_part(ops USES ferrule_ir)
 # The reference code that real models spend time in, since no back end has kernels for it or for its types.
-set_property(SOURCE ops/binary.cpp ops/detection.cpp ops/lookup.cpp ops/nonzero.cpp ops/signal.cpp ops/sort.cpp
-                    ops/strings.cpp PROPERTY COMPILE_OPTIONS -O2)
+set_property(SOURCE ops/binary.cpp ops/fourier.cpp ops/nonzero.cpp ops/ordering.cpp ops/suppression.cpp
+             PROPERTY COMPILE_OPTIONS -O2)
 
 ferrule_part(formats EXCEPT open USES ferrule_ops dependency::protozero)
 
@@ -64,7 +64,7 @@ ferrule_part(backends/cpu FAST USES ferrule_backends_cpu_simd ferrule_rewrite de
 file(GLOB rules CONFIGURE_DEPENDS backends/cpu/*_rules.cpp)
 set_property(SOURCE ${rules} backends/cpu/chaining.cpp backends/cpu/fused.cpp backends/cpu/optimize.cpp
                     backends/cpu/backend.cpp backends/cpu/lookup.cpp backends/cpu/passes.cpp backends/cpu/shaping.cpp
-             PROPERTY COMPILE_OPTIONS -Os)
+                    backends/cpu/sequences.cpp PROPERTY COMPILE_OPTIONS -Os)
 
 ferrule_part(runtime EXCEPT convert USES ferrule_backends_cpu ferrule_formats_open)
 set_property(SOURCE runtime/model.cpp PROPERTY COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")

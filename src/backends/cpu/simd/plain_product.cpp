@@ -65,7 +65,7 @@ struct Products {
   }
 
   static void by_rows(const PlainProduct& p, const T* a, const T* b, T* c) {
-    constexpr int kAtOnce = 8;
+    constexpr int kAtOnce = 4;
     for (int64_t row = 0; row < p.rows; ++row) std::memset(c + row * p.c_pitch, 0, p.columns * sizeof(T));
     int64_t k = 0;
     for (; k + kAtOnce <= p.depth; k += kAtOnce) add_rows<kAtOnce>(p, a + k, b + k * p.b_row_stride, c);
