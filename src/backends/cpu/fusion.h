@@ -18,7 +18,7 @@ struct Product {
   Value x;
   Value weights;
 };
-std::optional<Product> as_product(Value result, Value input, bool may_use_winograd);
+std::optional<Product> as_product(Value result, Value input, bool is_float);
 
 /// Makes `Linear` nodes, and fuses what follows into them.
 Rules linear_rules(Precision precision);

@@ -126,7 +126,8 @@ class SweepTask final : public WindowTask {
     simd::Sweep work = sweep(frame, in, first_pixel, lines, channels);
     work.weights = layer_.weights.panels();
     work.epilogue = layer_.epilogue(frame, first_pixel);
-    tiles_at_once_ == 0 ? simd::depthwise(work) : simd::winograd(work, tiles_at_once_, layer_.weights.arithmetic);
+    tiles_at_once_ == 0 ? simd::depthwise(work, static_cast<int32_t>(layer_.weights.inputs))
+                        : simd::winograd(work, tiles_at_once_, layer_.weights.arithmetic);
   }
 
   BoundLayer layer_;

@@ -31,13 +31,23 @@ bool winograd_wins(Value weights, Value result) {
   return 2 * winograd < size(1) * size(2) * 9 * pairs;
 }
 
-Linear::Method method_for(const Conv& op, Value weights, Value result, bool may_use_winograd) {
+/// Whether several groups fit into a vector, and the depthwise kernel has code for the filter.
+bool has_narrow_groups(const Conv& op, Value weights) {
+  const Window& window = op.window;
+  const int64_t group = weights.dim(1).value();
+  const int64_t lanes = simd::geometry().lanes;
+  return lanes > 4 && group < lanes && lanes % group == 0 && weights.dim(0) == group * op.groups &&
+         window.rank() <= 2 && window.kernel.back() == 3 && window.dilations.back() == 1 && window.strides.back() <= 2;
+}
+
+Linear::Method method_for(const Conv& op, Value weights, Value result, bool is_float) {
   using enum Linear::Method;
   const Window& window = op.window;
+  if (op.groups > 1 && is_float && has_narrow_groups(op, weights)) return depthwise;
   if (op.groups > 1) return weights.dim(1) == 1 && window.rank() <= 2 ? depthwise : direct;
   if (window == Window::of(Sizes(window.rank(), 1), true)) return pointwise;
   const bool suits = window.kernel == Sizes{3, 3} && window.strides == Sizes{1, 1} && window.dilations == Sizes{1, 1};
-  return may_use_winograd && suits && winograd_wins(weights, result) ? winograd : direct;
+  return is_float && suits && winograd_wins(weights, result) ? winograd : direct;
 }
 
 /// Very few outputs would leave most lanes of a tile idle. Short sums gain too little from int16 to pay for the
@@ -135,7 +145,7 @@ Value activate_before_moving(const Op& activation, Value moved, int most_moves =
 
 }  // namespace
 
-std::optional<Product> as_product(Value result, Value input, bool may_use_winograd) {
+std::optional<Product> as_product(Value result, Value input, bool is_float) {
   const Value weights = result.operand(1);
   const auto* op = result.as<Conv>();
   if (op == nullptr) {
@@ -143,8 +153,8 @@ std::optional<Product> as_product(Value result, Value input, bool may_use_winogr
     return Product{Linear{result.type()}, with_rank(input, result.rank()),
                    transpose_matrices(reshape(weights, {weights.dim(-2), weights.dim(-1)}))};
   }
-  Linear linear{result.type(), method_for(*op, weights, result, may_use_winograd), op->window, op->groups};
-  if (linear.method == Linear::Method::depthwise && weights.dim(0) != op->groups) {
+  Linear linear{result.type(), method_for(*op, weights, result, is_float), op->window, op->groups};
+  if (linear.method == Linear::Method::depthwise && weights.dim(0) != op->groups * weights.dim(1)) {
     // Each input channel feeds several outputs, so it is repeated.
     input = repeat_each(input, -1, floor_div(weights.dim(0), op->groups));
     linear.groups = weights.dim(0).value();

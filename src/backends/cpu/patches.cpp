@@ -203,7 +203,7 @@ class DepthwiseTask final : public WindowTask {
     simd::Sweep work = sweep(frame, in, first_pixel, lines, channels);
     work.weights = bias + pitch_;
     work.epilogue.bias = bias;
-    simd::depthwise(work);
+    simd::depthwise(work, 1);
   }
 
   int64_t taps_;

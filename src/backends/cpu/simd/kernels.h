@@ -165,8 +165,10 @@ struct Sweep {
   std::byte* scratch;
 };
 
-/// Weights are [taps][channels padded to whole vectors].
-void depthwise(const Sweep& sweep);
+/// Weights are [taps][group][channels padded to whole vectors]. A group is one channel, or with vectors of over four
+/// lanes a power of two that is less than those; then the filter has three adjacent columns, and a stride of 1 or 2
+/// along them.
+void depthwise(const Sweep& sweep, int32_t group);
 void max_pool(const Sweep& sweep);
 /// The same where each float stands for four bytes.
 void max_pool_bytes(const Sweep& sweep, bool are_signed);

@@ -89,26 +89,33 @@ HWY_INLINE auto clamper(const Sweep& s) {
 
 // The sweeps take their arguments by value, since no store can alias a copy.
 
-/// For the common kernels: each pixel is loaded once for all the outputs of a tile that use it.
-template <int kKernel, int kStride, int kWidth>
-HWY_NOINLINE void convolve_sharing_loads(const Sweep s) {
-  const int64_t tap_step = round_up(s.in_channels, kLanes);
+/// For the common kernels: each pixel is loaded once for all the outputs of a tile that use it. With groups, each of a
+/// group's channels in turn is spread over its lanes.
+template <int kKernel, int kStride, int kWidth, bool kHasGroups = false>
+HWY_NOINLINE void convolve_sharing_loads(const Sweep s, int32_t group = 1) {
+  const int64_t padded = round_up(s.in_channels, kLanes);
+  const int64_t tap_step = kHasGroups ? group * padded : padded;
+  const auto leaders = hn::And(hn::Iota(kInts, 0), splat_int(-group));
   for_each_tile<kWidth>(s, [&](const Tile& tile, int64_t c, auto at) FERRULE_LAMBDA {
     Vec sums[kWidth];
     FERRULE_UNROLL
     for (Vec& sum : sums) sum = load(s.epilogue.bias + c);
-    const float* weight = s.weights + c;
-    const float* const* pixels = tile.pixels;
-    for (int64_t ky = s.y.kernel; ky > 0; --ky, pixels += tile.row_step) {
-      Vec weights[kKernel];
-      FERRULE_UNROLL
-      for (int k = 0; k < kKernel; ++k, weight += tap_step) weights[k] = in_register(load(weight));
-      FERRULE_UNROLL
-      for (int i = 0; i < (kWidth - 1) * kStride + kKernel; ++i) {
-        const Vec pixel = in_register(at.load(pixels[i] + c));
+    for (int32_t member = 0; member < (kHasGroups ? group : 1); ++member) {
+      const auto lanes = hn::IndicesFromVec(kFloats, leaders + splat_int(member));
+      const float* weight = s.weights + member * padded + c;
+      const float* const* pixels = tile.pixels;
+      for (int64_t ky = s.y.kernel; ky > 0; --ky, pixels += tile.row_step) {
+        Vec weights[kKernel];
         FERRULE_UNROLL
-        for (int o = 0; o < kWidth; ++o) {
-          if (const int k = i - o * kStride; k >= 0 && k < kKernel) sums[o] = hn::MulAdd(pixel, weights[k], sums[o]);
+        for (int k = 0; k < kKernel; ++k, weight += tap_step) weights[k] = in_register(load(weight));
+        FERRULE_UNROLL
+        for (int i = 0; i < (kWidth - 1) * kStride + kKernel; ++i) {
+          const Vec own = at.load(pixels[i] + c);
+          const Vec pixel = in_register(kHasGroups ? hn::TableLookupLanes(own, lanes) : own);
+          FERRULE_UNROLL
+          for (int o = 0; o < kWidth; ++o) {
+            if (const int k = i - o * kStride; k >= 0 && k < kKernel) sums[o] = hn::MulAdd(pixel, weights[k], sums[o]);
+          }
         }
       }
     }
@@ -170,7 +177,11 @@ int64_t sweep_scratch_bytes(const Axis& y, const Axis& x) {
   return checked_mul(checked_mul(y.span(std::min(kRowsAtOnce, y.output)), table_pitch(x)), sizeof(float*));
 }
 
-void depthwise(const Sweep& s) {
+void depthwise(const Sweep& s, int32_t group) {
+  if (kLanes > 4 && group > 1) {
+    return (s.x.stride == 1 ? convolve_sharing_loads<3, 1, kWidestTile - 1, true>
+                            : convolve_sharing_loads<3, 2, kWidestTile - 1, true>)(s, group);
+  }
   if (!kIsRare && s.x.dilation == 1 && s.x.stride <= 2) {
     if (s.x.kernel == 3) return convolve_with_kernel<3>(s);
     if (s.x.kernel == 5) return convolve_with_kernel<5>(s);
@@ -202,7 +213,7 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::cpu::simd {
 
 FERRULE_DISPATCH(int64_t, sweep_scratch_bytes, (const Axis& y, const Axis& x), (y, x))
-FERRULE_DISPATCH(void, depthwise, (const Sweep& sweep), (sweep))
+FERRULE_DISPATCH(void, depthwise, (const Sweep& sweep, int32_t group), (sweep, group))
 FERRULE_DISPATCH(void, max_pool_bytes, (const Sweep& sweep, bool are_signed), (sweep, are_signed))
 FERRULE_DISPATCH(void, max_pool, (const Sweep& sweep), (sweep))
 FERRULE_DISPATCH(void, scaled_sum_pool, (const Sweep& sweep), (sweep))
