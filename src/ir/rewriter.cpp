@@ -16,12 +16,17 @@ Sources absorbed_sources(Node& root, const Values& replacements, std::span<const
     for (const Value input : node->inputs) kept.push_back(input.node);
   }
   std::erase_if(kept, [&](const Node* node) { return node->id > root.id; });
-  std::ranges::sort(kept);
+  // The builder may have answered with a reshape or a cast that it had already, and what that reads stays too.
+  std::vector<const Node*> needed = kept;
+  for (const Node* node : kept) {
+    for (int depth = 0; depth < 3 && node->inputs.size() == 1; ++depth) needed.push_back(node = node->inputs[0].node);
+  }
+  std::ranges::sort(needed);
 
   std::vector<const Node*> absorbed = {&root};
   for (size_t i = 0; i < absorbed.size(); ++i) {
     for (const Value input : absorbed[i]->inputs) {
-      if (input.node->is_constant || std::ranges::binary_search(kept, input.node)) continue;
+      if (input.node->is_constant || std::ranges::binary_search(needed, input.node)) continue;
       if (absorbed.size() < kLargestPattern && std::ranges::count(absorbed, input.node) == 0) {
         absorbed.push_back(input.node);
       }
