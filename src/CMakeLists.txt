@@ -66,7 +66,11 @@ set_property(SOURCE ${rules} backends/cpu/chaining.cpp backends/cpu/fused.cpp ba
                     backends/cpu/backend.cpp backends/cpu/lookup.cpp backends/cpu/passes.cpp backends/cpu/shaping.cpp
                     backends/cpu/sequences.cpp PROPERTY COMPILE_OPTIONS -Os)
 
-ferrule_part(runtime EXCEPT convert USES ferrule_backends_cpu ferrule_formats_open)
+# What loads the CUDA plug-in. The plug-in itself is in cmake/cuda.cmake.
+ferrule_part(backends/cuda/host USES ferrule_ops ${CMAKE_DL_LIBS})
+target_compile_definitions(ferrule_backends_cuda_host PRIVATE FERRULE_VERSION="${PROJECT_VERSION}")
+
+ferrule_part(runtime EXCEPT convert USES ferrule_backends_cpu ferrule_backends_cuda_host ferrule_formats_open)
 set_property(SOURCE runtime/model.cpp PROPERTY COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")
 
 ferrule_part(runtime/convert USES ferrule_runtime ferrule_formats_onnx_writer)

@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "card_arrays.h"
 #include "firmware/convert.h"
 #include "opening.h"
 #include "quantizing.h"
@@ -65,18 +66,23 @@ class PythonModel {
     std::vector<nb::object> buffers;
     Tensors inputs;
     Tensors outputs;
+    bool uses_card = false;
     session_->network().guarded([&] {
-      inputs = read_feeds(as_dict(feeds, "inputs"), keep);
+      inputs = read_feeds(as_dict(feeds, "inputs"), keep, uses_card);
+      expect(!uses_card || out.is_none(), "out= cannot be used with inputs on the GPU");
       if (!out.is_none()) outputs = read_buffers(as_dict(out, "output buffers"), buffers);
     });
     {
       Interruptions interruptions(poll);
       const nb::gil_scoped_release unlocked;
-      session_->run(inputs, outputs, {state, [&] { interruptions.poll(); }});
+      const auto work = [&] { session_->run(inputs, outputs, {state, [&] { interruptions.poll(); }}); };
+      uses_card ? session_->gpu()->keep_on_card(output_keys_.size(), work) : work();
     }
     nb::dict results;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      results[output_keys_[i]] = !buffers.empty() && buffers[i] ? buffers[i] : to_python(std::move(outputs[i]));
+      results[output_keys_[i]] = !buffers.empty() && buffers[i] ? buffers[i]
+                                 : uses_card                    ? to_card_array(std::move(outputs[i]), *session_->gpu())
+                                                                : to_python(std::move(outputs[i]));
     }
     return results;
   }
@@ -95,7 +101,7 @@ class PythonModel {
     return nb::borrow<nb::dict>(nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type))(mapping));
   }
 
-  Tensors read_feeds(const nb::dict& feeds, std::vector<nb::object>& keep) const {
+  Tensors read_feeds(const nb::dict& feeds, std::vector<nb::object>& keep, bool& uses_card) const {
     Tensors tensors;
     tensors.reserve(inputs_.size());
     keep.reserve(inputs_.size());
@@ -103,7 +109,7 @@ class PythonModel {
     for (const auto& [name, info] : inputs_) {
       const nb::object value = nb::borrow(PyDict_GetItem(feeds.ptr(), name.ptr()));
       found += value ? 1 : 0;
-      tensors.push_back(value ? read_feed(value, *info, keep) : Tensor());
+      tensors.push_back(value ? read_feed(value, *info, keep, uses_card) : Tensor());
     }
     if (found != feeds.size()) {
       for (const nb::handle name : feeds.keys()) session_->network().input_index(to_text(nb::str(name)));
@@ -111,9 +117,11 @@ class PythonModel {
     return tensors;
   }
 
-  static Tensor read_feed(nb::handle value, const TensorInfo& info, std::vector<nb::object>& keep) {
+  Tensor read_feed(nb::handle value, const TensorInfo& info, std::vector<nb::object>& keep, bool& uses_card) const {
     try {
-      return to_tensor(value, info, keep);
+      if (session_->gpu() == nullptr || !is_on_card(value)) return to_tensor(value, info, keep);
+      uses_card = true;
+      return to_card_tensor(value, keep);
     } catch (const Error& error) {
       fail("input \"{}\": {}", info.name, error.what());
     } catch (const nb::python_error& error) {
@@ -268,6 +276,7 @@ NB_MODULE(_ferrule, module) {
   module.attr("__version__") = to_python(ferrule::version());
   bind_error(module);
   bind_tensor_info(module);
+  bind_card_array(module);
   bind_model(module);
   bind_quantize(module);
   bind_tasks(module);

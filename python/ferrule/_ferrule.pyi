@@ -32,6 +32,17 @@ class State:
     """One stream of a stateful model, from `Model.new_state`."""
 
 @final
+class CardArray:
+    """An output that lies on the GPU, for any library's `from_dlpack`."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def __dlpack__(self, **options: Any) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+@final
 class Model:
     """A network that is ready to run. Any number of threads may run it at once. It pickles with all its files."""
 

@@ -54,7 +54,8 @@ class Bench final : public Command {
     const int64_t memory = peak_resident_bytes();
     const auto quantile = [&](size_t percent) { return times[times.size() * percent / 100]; };
 
-    const std::string_view kernels = options.backend == "tuned" ? cpu::instruction_set() : "reference";
+    std::string kernels(options.backend == "tuned" ? cpu::instruction_set() : "reference");
+    if (session_->gpu() != nullptr) kernels = session_->gpu()->card_name();
     Json json = {
         {"threads", session_->threads()},  {"instruction_set", kernels},   {"runs", times.size()},
         {"load_ms", load * 1e3},           {"first_run_ms", first * 1e3},  {"min_ms", quantile(0) * 1e3},

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "backends/cuda/host/plugin.h"
 #include "cli/options.h"
 #include "cli/report.h"
 #include "core/text.h"
@@ -66,13 +67,18 @@ struct Summary {
   std::vector<std::pair<std::string, std::vector<TensorInfo>>> tensors = {
       {"inputs", {}}, {"optional_inputs", {}}, {"outputs", {}}, {"state", {}}};
   Cost cost;
+  std::optional<std::vector<std::string>> host_steps;  ///< With --device cuda.
   std::string problem;
 
-  explicit Summary(const Network& network) : file(network.file()) {
+  Summary(const Network& network, const Options& options) : file(network.file()) {
     std::optional<Graph> graph;
     try {
       if (file.unsupported.empty()) graph = network.guarded([&] { return network.build(); });
       if (graph) cost = network.guarded([&] { return cost_of(*graph); });
+      if (options.device == "cuda" && file.unsupported.empty()) {
+        expect(graph.has_value(), "what runs on the host depends on the inputs; --shape sets an input's shape");
+        host_steps = network.guarded([&] { return cuda::host_steps(*graph, {options.precision == "fast"}); });
+      }
     } catch (const Error& error) {
       problem = error.what();
     } catch (const NeedsInputs&) {
@@ -97,6 +103,7 @@ void print_json(const Summary& summary) {
   }
   json["operators"] = summary.file.operators;
   json["unsupported"] = summary.file.unsupported;
+  if (summary.host_steps) json["host_steps"] = *summary.host_steps;
   json["weights"] = figure(summary.cost.weights);
   json["weight_bytes"] = figure(summary.cost.weight_bytes);
   json["operations"] = figure(summary.cost.work);
@@ -135,6 +142,9 @@ void print_text(const Summary& summary) {
   std::vector<std::vector<std::string>> unsupported;
   for (const std::string& name : file.unsupported) unsupported.push_back({name});
   print_section("unsupported", unsupported, "l");
+  if (summary.host_steps) {
+    print("steps on the host\n  " + (summary.host_steps->empty() ? "none" : join(*summary.host_steps, "\n  ")));
+  }
 
   const auto figure = [](std::optional<int64_t> value, std::string_view unit) {
     return value ? with_unit(static_cast<double>(*value), unit) : "depends on open sizes; --shape sets an input's";
@@ -161,7 +171,7 @@ class Inspect final : public Command {
 
   int run() override {
     const Network network(shared_.model, shared_.options());
-    const Summary summary(network);
+    const Summary summary(network, shared_.options());
     (shared_.json ? print_json : print_text)(summary);
     expect(summary.problem.empty(), "{}", summary.problem);
     return 0;

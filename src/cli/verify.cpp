@@ -116,10 +116,9 @@ class Verify final : public Command {
   }
 
   Verdict judge(const Network& network, const Trial& subject, const Trial& expected) const {
-    constexpr double kFastBound = 2e-3;
     const Options options = shared_.options();
     std::optional<double> tolerance;
-    if (options.precision == "fast") tolerance = kFastBound;
+    if (options.precision == "fast") tolerance = options.device == "cuda" ? 1e-2 : 2e-3;
     if (!std::isnan(tolerance_)) tolerance = tolerance_;
     const auto budget = std::make_shared<MemoryBudget>(options.max_memory);
     const MemoryBudget::Scope scope(budget);

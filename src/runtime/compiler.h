@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/backend.h"
+#include "backends/cuda/host/plugin.h"
 #include "ferrule/model.h"
 #include "ir/eval.h"
 
@@ -16,9 +17,12 @@ class Compiler {
   std::unique_ptr<Executable> compile(const Graph& graph, bool share_weights);
 
   int threads() const;
+  /// Null unless the device is "cuda".
+  cuda::Backend* gpu() const { return gpu_.get(); }
 
  private:
-  std::optional<cpu::Backend> cpu_;  ///< None for the reference back end.
+  std::optional<cpu::Backend> cpu_;  ///< None for the other back ends.
+  std::unique_ptr<cuda::Backend> gpu_;
 };
 
 }  // namespace ferrule

@@ -15,11 +15,14 @@ bool is_small_integer(const Type& type) {
   return is_whole && is_constant(type.shape) && product(type.shape).value() <= kMostSizeValues;
 }
 
-bool matches(const std::optional<Argument>& assumed, const Tensor& tensor) {
+Tensor readable(const Tensor& tensor, cuda::Backend* gpu) { return gpu != nullptr ? gpu->to_host(tensor) : tensor; }
+
+bool matches(const std::optional<Argument>& assumed, const Tensor& tensor, cuda::Backend* gpu) {
   if (!assumed || !tensor) return !assumed && !tensor;
   const auto& [type, value] = *assumed;
   if (is_container(type.dtype)) return concrete_type(tensor, type.item) == type;
-  return std::ranges::equal(type.shape, tensor.shape(), {}, &Dim::value) && (!value || same_elements(value, tensor));
+  return std::ranges::equal(type.shape, tensor.shape(), {}, &Dim::value) &&
+         (!value || same_elements(value, readable(tensor, gpu)));
 }
 
 std::optional<Specialization> fallback_for(const Graph& graph, const Types& inputs) {
@@ -60,7 +63,8 @@ std::shared_ptr<const Program> Programs::find(std::span<const Tensor> call, Spec
   for (auto entry = cache_.begin(); entry != cache_.end(); ++entry) {
     const Program& program = **entry;
     if (program.level < level || (best != cache_.end() && program.level <= (*best)->level)) continue;
-    if (std::ranges::equal(program.assumed, call, matches)) best = entry;
+    const auto holds = [&](const auto& assumed, const Tensor& tensor) { return matches(assumed, tensor, gpu()); };
+    if (std::ranges::equal(program.assumed, call, holds)) best = entry;
   }
   if (best == cache_.end()) return nullptr;
   cache_.splice(cache_.begin(), cache_, best);
@@ -100,7 +104,7 @@ Graph Programs::build(std::span<const Tensor> call, Specialization level, std::v
     bool any = false;
     for (size_t i = 0; i < call.size(); ++i) {
       if (arguments[i].value || is_container(call[i].dtype()) || !wanted(i)) continue;
-      arguments[i].value = call[i].clone();
+      arguments[i].value = readable(call[i], gpu()).clone();
       any = true;
     }
     return any;

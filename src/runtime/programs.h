@@ -47,6 +47,7 @@ class Programs {
   Graph graph_of(const Program& program, std::span<const Tensor> call) const;
 
   int threads() const { return compiler_.threads(); }
+  cuda::Backend* gpu() const { return compiler_.gpu(); }
   /// The most working memory that any of the programs has needed.
   size_t arena_bytes();
 

@@ -16,6 +16,7 @@ class Session {
   const std::vector<TensorInfo>& optional_inputs() const { return optional_inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
   int threads() const { return programs_->threads(); }
+  cuda::Backend* gpu() const { return programs_->gpu(); }
   size_t arena_bytes() const { return programs_->arena_bytes(); }
 
   State new_state() const;

@@ -103,7 +103,7 @@ def test_names_stay_text(command, report, folder):
         ("run model.onnx -i x=missing.npy", 1, "missing.npy: cannot open"),
         ("run model.onnx -i x=model.onnx", 1, "expected a .npy or .npz file"),
         ("run model.onnx -i x.npy --shape x=1x3", 1, "expected float32[1,3], got float32[2,3]"),
-        ("run model.onnx -i x.npy --device cuda", 1, "not available"),
+        ("run model.onnx -i x.npy --device cuda --backend reference", 1, "only on the device"),
         ("run model.onnx -i x.npy --max-memory 8", 1, "memory limit"),
         ("run model.onnx -i x.npy -o missing/y.npz", 1, "cannot write missing/y.npz"),
         ("run x.npy", 1, "a NumPy array"),

@@ -201,7 +201,7 @@ def test_a_wrong_call_says_what_was_expected(tmp_path, arguments, message):
     ("options", "message"),
     [
         ({"precision": "rough"}, 'got "rough"'),
-        ({"device": "cuda"}, '"cuda" is not available'),
+        ({"device": "cuda", "backend": "reference"}, 'only on the device "cpu"'),
         ({"backend": "other"}, 'got "other"'),
         ({"threads": -1}, "positive integer for threads"),
         ({"shapes": {"z": [1]}}, 'no input "z"'),
