@@ -19,7 +19,7 @@ cd "$root"
 apt_install curl iproute2 openssl libgmock-dev libgtest-dev librapidcheck-dev
 install_cortex_m
 pip_install "${requirements[@]/#/--requirement=tests/}"
-build FERRULE_TESTS=ON
+build FERRULE_TESTS=ON FERRULE_CUDA=ON
 
 status=0
 ctest --test-dir "$FERRULE_BUILD" --parallel "$(nproc)" --output-on-failure --no-tests=error || status=1

@@ -46,6 +46,10 @@ endforeach()
 ferrule_test(backends/c ferrule_backends_c)
 target_compile_definitions(test_backends_c PRIVATE FERRULE_C_COMPILER="${CMAKE_C_COMPILER}")
 
+if(TARGET ferrule_backends_cuda)
+  add_subdirectory(backends/cuda)
+endif()
+
 ferrule_test(runtime ferrule_runtime)
 
 ferrule_test(formats/onnx_writer ferrule_runtime_convert)
