@@ -46,7 +46,7 @@ def make_parser() -> argparse.ArgumentParser:
         description=__doc__,
         epilog="suites:\n"
         + "\n".join(f"  {name:10}{suite.summary}" for name, suite in SUITES.items())
-        + "\n\n`operators`, `commands`, `accuracy` and `microcontroller` have options of their own.",
+        + "\n\n`operators`, `commands`, `accuracy`, `gpu` and `microcontroller` have options of their own.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

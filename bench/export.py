@@ -26,6 +26,7 @@ _PICTURE_NETWORKS: dict[str, Callable[[int], nn.Module]] = {
     "efficientnet_b0": lambda _: torchvision.models.efficientnet_b0(),
     "shufflenet_v2": lambda _: torchvision.models.shufflenet_v2_x1_0(),
     "convnext_tiny": lambda _: torchvision.models.convnext_tiny(layer_scale=0.3),
+    "vit_base": lambda size: timm.create_model("vit_base_patch16_224", img_size=size),
     "vit_small": lambda size: timm.create_model("vit_small_patch16_224", img_size=size),
 }
 _TEXT_NETWORKS: dict[str, Callable[[], nn.Module]] = {
@@ -89,17 +90,25 @@ def _save(model: nn.Module, inputs: tuple[Any, ...], path: Path, **options: Any)
 
 
 @torch.no_grad()
-def network(path: Path, name: str, batch: int, size: int, tokens: int, open_sizes: bool = False) -> None:
-    """Exports one of the ten networks with seeded random weights. `open_sizes` leaves the sides or the length open."""
+def seeded_network(name: str, batch: int, size: int, tokens: int) -> tuple[nn.Module, dict[str, torch.Tensor]]:
+    """Returns one of the networks with seeded random weights, and inputs of the right shapes."""
     torch.manual_seed(0)
     if name in _TEXT_NETWORKS:
-        model, axes = _TextEncoder(_TEXT_NETWORKS[name]()), {1: "tokens"}
+        model: nn.Module = _TextEncoder(_TEXT_NETWORKS[name]())
         inputs = {key: torch.ones(batch, tokens, dtype=torch.int64) for key in ("input_ids", "attention_mask")}
     else:
-        model, axes = _PICTURE_NETWORKS[name](size), {2: "height", 3: "width"}
+        model = _PICTURE_NETWORKS[name](size)
         inputs = {"input": torch.zeros(batch, 3, size, size)}
     _randomise(model.eval())
     _calibrate(model, size)
+    return model, inputs
+
+
+@torch.no_grad()
+def network(path: Path, name: str, batch: int, size: int, tokens: int, open_sizes: bool = False) -> None:
+    """Exports a `seeded_network`. `open_sizes` leaves the sides or the length open."""
+    model, inputs = seeded_network(name, batch, size, tokens)
+    axes = {1: "tokens"} if name in _TEXT_NETWORKS else {2: "height", 3: "width"}
     dynamic_shapes = [axes] * len(inputs) if open_sizes else None
     _save(model, tuple(inputs.values()), path, input_names=list(inputs), dynamic_shapes=dynamic_shapes)
 

@@ -85,4 +85,5 @@ def test_links_and_paths_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in prose_of(PAGES[0])] == []
+    unlisted = [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in prose_of(PAGES[0])]
+    assert unlisted == ["cuda.md"]  # The README claims nothing of a back end that has not run on a GPU.
