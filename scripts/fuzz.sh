@@ -18,9 +18,8 @@ source "$(dirname "$0")/setup.sh"
 cd "$root"
 seeds=${FERRULE_SEEDS:-$root/build/fuzz/seeds}
 
-apt_install clang-19 libclang-rt-19-dev llvm-19 libgmock-dev libgtest-dev librapidcheck-dev
 pip_install numpy onnx
-cmake --preset fuzz >/dev/null
+configure_fuzz
 ninja -C build/fuzz fuzzer >&2
 python tests/fuzz/seeds.py "$seeds" examples ${FERRULE_MODELS:+"$FERRULE_MODELS"}
 

@@ -27,6 +27,16 @@ install_cortex_m() {
   apt_install gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
 }
 
+# Each of these installs a compiler, and configures the preset that uses it.
+configure_fuzz() {
+  apt_install clang-19 libclang-rt-19-dev llvm-19 libgmock-dev libgtest-dev librapidcheck-dev &&
+    cmake -S "$root" --preset fuzz >/dev/null
+}
+
+configure_arm() {
+  apt_install g++-aarch64-linux-gnu googletest qemu-user && cmake -S "$root" --preset arm >/dev/null
+}
+
 pip_install() {
   "$root/.venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@" >&2
 }

@@ -8,8 +8,7 @@ set -euo pipefail
 source "$(dirname "$0")/setup.sh"
 cd "$root"
 
-apt_install g++-aarch64-linux-gnu googletest qemu-user
-cmake --preset arm
+configure_arm
 cmake --build build/arm --target test_backends_cpu
 printf '%s\n' cortex-a53 neoverse-n1 | xargs -P 2 -I PROCESSOR \
   qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu PROCESSOR build/arm/tests/test_backends_cpu --gtest_brief=1 "$@"

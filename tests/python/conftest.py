@@ -3,6 +3,7 @@
 import functools
 import os
 import runpy
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,8 @@ EXACT = 1e-4
 
 
 def pytest_configure(config):
+    # A shell starts a background job with Ctrl-C ignored, and the tests that send it would then never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "judges: needs the packages in tests/requirements-judges.txt, or downloads")
     if folder := os.environ.get("FERRULE_SEEDS"):
         keep_seeds(Path(folder).resolve())
