@@ -34,7 +34,7 @@ def keep_seeds(folder):
     def load_and_keep(source, *arguments, **options):
         model = load(source, *arguments, **options)
         if isinstance(source, bytes | str | Path):
-            keep_model(folder, source if isinstance(source, bytes) else Path(source))
+            keep_model(folder, source if isinstance(source, bytes) else Path(source).resolve())
         return model
 
     ferrule.load = load_and_keep
