@@ -39,7 +39,8 @@ class BoundLayer {
     const int64_t words = weights.groups * weights.depth() * weights.padded_outputs();
     task.weight_bytes = weights.bytes();
     task.rows_to_hide_weights *= 2;
-    task.cycles = multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(words)) +
+    // The estimate matters for small layers, which reach about 70% of the peak.
+    task.cycles = 1.4 * multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(words)) +
                   pass_cycles(operands.back().size());
     task.scratch_bytes = scratch_at_;
   }
