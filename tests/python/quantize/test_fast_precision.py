@@ -26,11 +26,8 @@ MODELS = [
     ("caffe/mtcnn_onet", 127.5, 128),
 ]
 
-# On other pictures these two find nothing, and the error is relative to outputs that are nearly zero.
-SUBJECTS = {
-    "paddle/pir_ppocr_v6_tiny_det": "text",
-    "tflite/mediapipe_hand_landmark_lite/hand_landmark_lite.tflite": "person",
-}
+# On other pictures this one finds nothing, and the error is relative to outputs that are nearly zero.
+SUBJECTS = {"tflite/mediapipe_hand_landmark_lite/hand_landmark_lite.tflite": "person"}
 
 
 @pytest.mark.parametrize(("path", "mean", "std"), MODELS)
