@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import json
 import os
 import re
 import subprocess
@@ -26,7 +25,7 @@ from bench import serving
 from bench.accuracy import quantize_with_onnx_runtime
 from bench.case import Array, Feeds, random_input
 from bench.judge import relative_error
-from bench.report import markdown_table
+from bench.report import markdown_table, save_outcomes
 from ferrule import onnx_backend, ort
 
 HERE = Path(__file__).resolve().parent
@@ -349,10 +348,7 @@ def main() -> int:
             outcomes += measure(job, options.threads, Path(root))
 
     print(text := markdown(outcomes), end="")
-    options.out.mkdir(parents=True, exist_ok=True)
-    (options.out / "commands.md").write_text(text)
-    record = {"arguments": sys.argv[1:], "results": list(map(asdict, outcomes))}
-    (options.out / "commands.json").write_text(json.dumps(record, indent=1) + "\n")
+    save_outcomes(options.out, "commands", text, list(map(asdict, outcomes)))
     return int(any(outcome.failure for outcome in outcomes))
 
 

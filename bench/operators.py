@@ -1,7 +1,6 @@
 """Times each family of operators against ONNX Runtime, in one process. docs/performance.md gives the method."""
 
 import argparse
-import json
 import math
 import re
 import statistics
@@ -19,7 +18,7 @@ from bench import arrays, layers
 from bench.case import Array, Feeds
 from bench.engines import Run
 from bench.judge import relative_error
-from bench.report import markdown_table
+from bench.report import markdown_table, save_outcomes
 from bench.trial import Trial
 
 FAMILIES = {family.__name__: family for family in arrays.FAMILIES + layers.FAMILIES}
@@ -155,10 +154,7 @@ def main() -> int:
 
     text = markdown(outcomes, math.inf if options.all else 1)
     print(text, end="")
-    options.out.mkdir(parents=True, exist_ok=True)
-    (options.out / "operators.md").write_text(text)
-    record = {"arguments": sys.argv[1:], "results": list(map(asdict, outcomes))}
-    (options.out / "operators.json").write_text(json.dumps(record, indent=1) + "\n")
+    save_outcomes(options.out, "operators", text, list(map(asdict, outcomes)))
     return int(any(outcome.failure for outcome in outcomes))
 
 

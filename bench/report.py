@@ -1,6 +1,8 @@
 """Results as Markdown tables and as a chart."""
 
+import json
 import statistics
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -143,3 +145,10 @@ def chart(results: Sequence[Result], metric: str, path: Path) -> None:
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(engines), frameon=False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "ferrule"}):
         figure.savefig(path, metadata={"Date": None})
+
+
+def save_outcomes(folder: Path, name: str, text: str, results: Sequence[object]) -> None:
+    """Writes a suite's Markdown, and its results as JSON beside the arguments of this run."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.md").write_text(text)
+    (folder / f"{name}.json").write_text(json.dumps({"arguments": sys.argv[1:], "results": results}, indent=1) + "\n")
