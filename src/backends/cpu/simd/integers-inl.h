@@ -1,4 +1,4 @@
-// Narrow integers in lanes of 32 bits, and the rescaling of sums to them.
+// The rescaling of int32 sums to narrow integers.
 #if defined(FERRULE_SIMD_INTEGERS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef FERRULE_SIMD_INTEGERS_INL_H
 #undef FERRULE_SIMD_INTEGERS_INL_H
@@ -21,52 +21,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 
-constexpr hn::RebindToUnsigned<Floats> kUnsigned;
-
 HWY_INLINE IntVec load_ints(const int32_t* from) { return hn::LoadU(kInts, from); }
-HWY_INLINE Vec to_float(Vec lanes) { return hn::ConvertTo(kFloats, as_ints(lanes)); }
-
-/// Rounds a float that is well within the range of int32, with ties to even, and adds an integer.
-HWY_INLINE IntVec nearest(Vec x, IntVec addend = splat_int(0)) {
-  constexpr float kRounder = 0x1.8p23F;
-  return as_ints(x + splat(kRounder)) + (addend - as_ints(splat(kRounder)));
-}
-
-// Vectors of narrow elements. The last few of a row go through a buffer, unless the processor has masks for them.
-
-template <class T>
-HWY_NOINLINE IntVec load_few(const T* from, int64_t count) {
-  T buffer[kLanes] = {};
-  std::memcpy(buffer, from, count * sizeof(T));
-  return hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<T, Floats>(), buffer));
-}
-
-template <class T, class Access>
-HWY_INLINE IntVec load_narrow(const T* from, Access at) {
-  constexpr hn::Rebind<T, Floats> kNarrow;
-  if constexpr (std::same_as<Access, Whole>) {
-    return hn::PromoteTo(kInts, hn::LoadU(kNarrow, from));
-  } else if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) {
-    return hn::PromoteTo(kInts, hn::MaskedLoad(hn::FirstN(kNarrow, at.count()), kNarrow, from));
-  } else {
-    return load_few(from, at.count());
-  }
-}
-
-template <class T, class Access>
-HWY_INLINE void store_narrow(IntVec v, T* to, Access at) {
-  constexpr hn::Rebind<T, Floats> kNarrow;
-  const auto narrow = hn::TruncateTo(kNarrow, hn::BitCast(kUnsigned, v));
-  if constexpr (std::same_as<Access, Whole>) {
-    hn::StoreU(narrow, kNarrow, to);
-  } else if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) {
-    hn::BlendedStore(narrow, hn::FirstN(kNarrow, at.count()), kNarrow, to);
-  } else {
-    T buffer[kLanes];
-    hn::StoreU(narrow, kNarrow, buffer);
-    std::memcpy(to, buffer, at.count() * sizeof(T));
-  }
-}
 
 // Each scaler holds the factors of a `Rescaling` for one vector of columns. It multiplies and rounds, and no more.
 
