@@ -184,6 +184,25 @@ Value top_k_row(NodeReader& n) {
   return emit(n, top_k(n.input(), n.integer("axis", -1), n.size("k", {"K"}, 1), n.flag("largest", true)));
 }
 
+Value kth_value(NodeReader& n) {
+  const int64_t axis = n.integer("axis", -1);
+  const int64_t k = n.integer("k");
+  const auto last = [&](Value x) {
+    x = narrow(x, axis, Dim(k) - 1, 1);
+    return n.flag("keepdim") ? x : squeeze(x, {axis});
+  };
+  const Sorted least = top_k(n.input(), axis, k, false);
+  return emit(n, {last(least.values), last(least.indices)});
+}
+
+/// With no length, or a negative one, the mask is as long as the longest sequence.
+Value sequence_mask(NodeReader& n) {
+  const Value lengths = cast(n.input(), DType::i64);
+  Dim longest = n.size("maxlen", {"MaxLenTensor"}, -1);
+  if (longest.lowest() < 0) longest = select(less(longest, 0), max(rows_reached(lengths) - 1, 0), longest);
+  return cast(is_less(iota(n.b, max(longest, 0)), unsqueeze(lengths, {-1})), n.dtype("out_dtype", DType::i64));
+}
+
 Value argsort(NodeReader& n) {
   n.dismiss({"stable"});
   return emit(n, sort(n.input(), n.integer("axis", -1), n.flag("descending")));
@@ -228,6 +247,8 @@ constexpr Row kRows[] = {
      [](NodeReader& n) { return gather_elements(n.input(), n.input("Index"), 1); }},
     {"index_select", kSame, "X Index > Out",
      [](NodeReader& n) { return gather(n.input(), as_list(n.input("Index")), n.integer(n.either("dim", "axis"), 0)); }},
+    {"kthvalue", kSame, "X > Out Indices", kth_value},
+    {"sequence_mask", kSame, "X maxlen > Y", sequence_mask},
     {"lookup_table", "", "W Ids > Out", embedding},
     {"lookup_table_v2", "embedding", "Ids W > Out", embedding},
     {"masked_select", kSame, "X Mask > Y", masked_select},

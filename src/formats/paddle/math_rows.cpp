@@ -3,6 +3,7 @@
 
 #include "formats/paddle/node_reader.h"
 #include "ops/activation.h"
+#include "ops/determinant.h"
 #include "ops/einsum.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -130,6 +131,7 @@ constexpr Row kRows[] = {
     {"addmm", kSame, "Input X Y > Out", addmm},
     {"cumprod", kSame, "X > Out", cumulate_row<Kind::product>},
     {"cumsum", kSame, "X axis > Out", cumulate_row<Kind::sum>},
+    {"determinant", "det", "Input > Out", [](NodeReader& n) { return determinant(n.input("Input")); }},
     {"dist", kSame, "X Y > Out", distance},
     {"dot", kSame, "X Y > Out", [](NodeReader& n) { return reduce(Kind::sum, n.input() * n.input("Y"), {-1}, false); }},
     {"einsum", kSame, "Operands > Out InnerCache XShape",

@@ -9,6 +9,7 @@
 #include "ops/movement.h"
 #include "ops/patches.h"
 #include "ops/pool.h"
+#include "ops/range.h"
 #include "ops/resize.h"
 
 namespace ferrule::paddle {
@@ -189,6 +190,26 @@ Value affine_grid_row(NodeReader& n) {
   return affine_grid(n.input("Theta"), {shape.begin() + 2, shape.end()}, n.flag("align_corners", true));
 }
 
+/// The indices count within each plane.
+Value unpool(NodeReader& n) {
+  n.dismiss({"unpooling_type"});
+  const Value x = n.input();
+  const Sizes kernel = n.integers("ksize");
+  const Sizes strides = n.integers("strides");
+  const Sizes padding = n.integers(n.either("paddings", "padding"));
+  expect(x.rank() == 4 && !n.channels_last() && kernel.size() == 2 && strides.size() == 2 && padding.size() == 2,
+         "expected a channels-first picture and a window of two axes");
+  const Shape given = n.sizes("output_size", {}, Sizes());
+  Shape shape = x.shape();
+  for (int i = 0; i < 2; ++i) {
+    const bool is_given = given.size() >= 2 && given[given.size() - 2 + i].highest() > 0;
+    shape[2 + i] =
+        is_given ? given[given.size() - 2 + i] : (x.dim(2 + i) - 1) * strides[i] + kernel[i] - 2 * Dim(padding[i]);
+  }
+  const Value planes = reshape(iota(n.b, x.dim(0) * x.dim(1)), {x.dim(0), x.dim(1), 1, 1});
+  return max_unpool(x, planes * n.b.size(shape[2] * shape[3]) + cast(n.input("Indices"), DType::i64), shape);
+}
+
 constexpr Row kRows[] = {
     {"affine_grid", kSame, "Theta output_shape > Output", affine_grid_row},
     {"bicubic_interp_v2 bilinear_interp bilinear_interp_v2 linear_interp_v2 nearest_interp nearest_interp_v2 "
@@ -203,6 +224,7 @@ constexpr Row kRows[] = {
     {"grid_sampler", "grid_sample", "X Grid > Output", grid_sampler},
     {"max_pool2d_with_index max_pool3d_with_index pool2d pool3d", kSame, "X ksize > Out Mask", pool_row},
     {"unfold", kSame, "X > Y", unfold_row},
+    {"unpool", kSame, "X Indices output_size > Out", unpool},
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include <cmath>
 
+#include <numbers>
+
 #include "formats/detection_postprocess.h"
 #include "formats/tensorflow/table.h"
 #include "ops/activation.h"
@@ -84,6 +86,36 @@ Results resize_area(NodeReader& n) {
   return x;
 }
 
+/// The weight of a pixel at a distance, for the kernel of a ScaleAndTranslate.
+Value kernel_weight(NodeReader& n, Value distance) {
+  const auto kernel =
+      n.choice("kernel_type", {"lanczos3", "lanczos1", "lanczos5", "triangle", "keyscubic", "gaussian"});
+  if (kernel == 3 || kernel == 4)
+    return Filter{.kind = kernel == 3 ? Filter::Kind::linear : Filter::Kind::cubic, .cubic_a = -0.5}.weight(distance);
+  if (kernel == 5) return where(is_less(distance, 1.5), exp(-2 * distance * distance), 0);
+  const double radius = kernel == 0 ? 3 : kernel == 1 ? 1 : 5;
+  const Value angle = maximum(distance, 1e-4) * std::numbers::pi;
+  const Value sines = unary(Unary::Kind::sin, angle) * unary(Unary::Kind::sin, angle / radius);
+  return where(is_less(distance, radius), radius * sines / (angle * angle), 0);
+}
+
+/// What `tf.image.resize` uses to smooth, and for its longer kernels. Takes the images, a size, scales and shifts.
+Results scale_and_translate(NodeReader& n) {
+  const Shape size = n.shape(1);
+  expect(size.size() == 2, "expected a height and a width, got {}", size);
+  Value x = as_float32(n.input(0, 4));
+  for (const int axis : {1, 2}) {
+    const Value step = 1 / narrow(n.input(2, 1), 0, axis - 1, 1);
+    const Value center = (iota(n.b, size[axis - 1], DType::f32) + 0.5 - narrow(n.input(3, 1), 0, axis - 1, 1)) * step;
+    const Value distance = abs(unsqueeze(iota(n.b, x.dim(axis), DType::f32), {1}) + 0.5 - center);
+    const Value weights = kernel_weight(n, n.flag("antialias", true) ? distance / maximum(step, 1) : distance);
+    const Value total = sum(weights, {0});
+    const Value is_seen = is_less_equal(0, center) & is_less_equal(center, size_like(x, x.dim(axis)));
+    x = move_axis(matmul(move_axis(x, axis, -1), where(is_seen & ~is_equal(total, 0), weights / total, 0)), -1, axis);
+  }
+  return x;
+}
+
 Results crop(NodeReader& n) {
   const Shape size = n.shape(3);
   expect(size.size() == 2, "expected a height and a width, got {}", size);
@@ -127,6 +159,7 @@ Results suppress_by_class(NodeReader& n) {
 
 constexpr Row kRows[] = {
     {"CropAndResize", crop},
+    {"ScaleAndTranslate", scale_and_translate},
     {"ResizeArea", resize_area},
     {"ResizeBicubic", resize_cubic},
     {"ResizeBilinear",

@@ -5,6 +5,7 @@
 #include "ops/movement.h"
 #include "ops/nonzero.h"
 #include "ops/range.h"
+#include "ops/sample.h"
 #include "ops/scan.h"
 #include "ops/scatter.h"
 #include "ops/sort.h"
@@ -109,6 +110,26 @@ Results unravel(NodeReader& n) {
                 sizes);
 }
 
+/// Counts the numbers below a limit in each row, or adds up their weights if there are any.
+Results count_bins(NodeReader& n, Value numbers) {
+  const Dim bins = n.size(1);
+  const Value given = n.input(2);
+  const Value rows = cast(with_rank(numbers, 2), DType::i64);
+  expect(rows.rank() == 2, "expected a vector or a matrix, got {}", numbers.type());
+  const bool is_binary = n.flag("binary_output");
+  const Value weights = is_binary || product(given.shape()).value() == 0 ? full(n.b, given.dtype(), rows.shape(), 1)
+                                                                         : reshape(given, rows.shape());
+  const Value ids = where(is_inside(rows, bins), rows + positions(rows, 0) * n.b.size(bins), -1);
+  const Value sums = reduce_segments(R::sum, weights, ids, rows.dim(0) * bins);
+  return reshape(is_binary ? minimum(sums, 1) : sums, numbers.rank() == 2 ? Shape{rows.dim(0), bins} : Shape{bins});
+}
+
+/// For each value, how many elements of its sorted row stand in this relation to it.
+Results search_sorted(NodeReader& n, Binary::Kind relation) {
+  const Value is_before = binary(relation, unsqueeze(n.input(0, 2), {1}), unsqueeze(n.input(1, 2), {2}));
+  return reduce(R::sum, cast(is_before, n.type("out_type", DType::i32)), {2}, false);
+}
+
 constexpr Row kRows[] = {
     {"Gather",
      [](NodeReader& n) -> Results {
@@ -147,6 +168,10 @@ constexpr Row kRows[] = {
 
     {"ArgMax", [](NodeReader& n) { return best(n, true); }},
     {"ArgMin", [](NodeReader& n) { return best(n, false); }},
+    {"Bincount", [](NodeReader& n) { return count_bins(n, flatten(n.input(0), 0, n.input(0).rank())); }},
+    {"DenseBincount", [](NodeReader& n) { return count_bins(n, n.input(0)); }},
+    {"LowerBound", [](NodeReader& n) { return search_sorted(n, Binary::Kind::less); }},
+    {"UpperBound", [](NodeReader& n) { return search_sorted(n, Binary::Kind::less_equal); }},
     {"Bucketize", [](NodeReader& n) -> Results { return bucketize(n.input(0), n.numbers("boundaries")); }},
     {"InvertPermutation",
      [](NodeReader& n) -> Results { return cast(sort(n.input(0, 1), 0).indices, n.input(0).dtype()); }},

@@ -152,6 +152,8 @@ MOVEMENT = [
 
 ROWS = ints(2, 0, 2, dtype="int64")
 INDEX = [
+    Op("kthvalue", "Out Indices", X=X, k=2, axis=1, keepdim=False),
+    *[Op("sequence_mask", "Y", X=whole(2, 3, high=6), maxlen=longest, out_dtype=5) for longest in [-1, 4]],
     *each("arg_max arg_min", X=X, axis=1),
     Op("arg_max", X=X, axis=0, flatten=True, dtype=2),
     Op("arg_min", X=X, axis=-1, keepdims=True),
@@ -197,6 +199,7 @@ INDEX = [
 ]  # fmt: skip
 
 MATH = [
+    Op("determinant", Input=real(2, 3, 3)),
     Op("addmm", Input=real(1, 4), X=real(2, 3), Y=real(3, 4), Alpha=0.5, Beta=2.0),
     Op("bmm", X=X, Y=real(2, 4, 5)),
     Op("cumprod", X=X, dim=1),
@@ -294,6 +297,8 @@ def first_resize(method, **size):
 
 
 WINDOWS = [
+    *[Op("unpool", X=real(2, 2, 1, 2), Indices=np.array([[[[0, 7]], [[5, 2]]]] * 2, "int32"), ksize=[2, 2],
+         strides=[2, 2], paddings=[0, 0], unpooling_type="max", output_size=size) for size in [[2, 4], [3, 5]]],
     Op("conv2d", "Output", Input=PICTURE, Filter=real(6, 2, 3, 2), groups=2, strides=[2, 1], paddings=[1, 0, 2, 1],
        dilations=[1, 2]),
     Op("conv2d", "Output", Input=PICTURE, Filter=real(3, 6, 2, 3), padding_algorithm="SAME", strides=[1, 2],

@@ -430,3 +430,11 @@ def complex_arithmetic(x, y):
 
 case("Conj", complex_arithmetic, X, ROW)
 op("Xlog1py", np.array([0, 2], np.float32), np.array([-1, 3], np.float32))
+for name in ["LowerBound", "UpperBound"]:
+    op(name, ints([[1, 3, 3, 7], [0, 2, 4, 6]]), ints([[3, 0, 9], [4, 5, 6]]))
+op("Bincount", ints([[1, 3, 3], [9, 0, 1]]), size=5, weights=floats(2, 3))
+for binary in [False, True]:
+    op("DenseBincount", ints([[1, 3, 3], [9, 0, 1]]), size=5, weights=floats(0), binary_output=binary)
+for method in ["bilinear", "bicubic", "lanczos3", "lanczos5", "gaussian"]:
+    case(f"ScaleAndTranslate-{method}", lambda x, m=method: tf.image.resize(x, [3, 13], m, antialias=True), PICTURE)
+op("ScaleAndTranslate", PICTURE, size=[9, 5], scale=[1.5, 0.4], translation=[2.0, -0.7], antialias=False)
