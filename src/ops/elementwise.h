@@ -88,13 +88,19 @@ inline Value zero_like(Value x) {
 /// An operand that is a value, or a number to be given the type of the other operand.
 class Operand {
  public:
-  Operand(Value value) : value_(value) {}      // NOLINT(google-explicit-constructor)
-  Operand(double number) : number_(number) {}  // NOLINT(google-explicit-constructor)
-  Value beside(const Operand& other) const { return value_ ? value_ : scalar_like(other.value_, number_); }
+  Operand(Value value) : node_(value.node), index_(value.index) {}  // NOLINT(google-explicit-constructor)
+  Operand(double number) : number_(number) {}                       // NOLINT(google-explicit-constructor)
+  Value beside(Operand other) const;
 
  private:
-  Value value_;
-  double number_ = 0;
+  Value value() const { return {node_, static_cast<int>(index_)}; }
+
+  // Two words travel in registers, which makes each of the many formulas in lowerings and importers shorter.
+  Node* node_ = nullptr;
+  union {
+    int64_t index_;
+    double number_;
+  };
 };
 
 Value unary(Unary::Kind kind, Value x);

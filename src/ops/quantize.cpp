@@ -141,11 +141,6 @@ void Quantization::validate(Builder& b, const Type& type) const {
   }
 }
 
-std::string to_string(const Quantization& quantization) {
-  if (!quantization.is_per_tensor()) return fmt::format("along {}", quantization.axis);
-  return fmt::format("{:g} from {}", quantization.scales[0], quantization.zero_points[0]);
-}
-
 Value quantize(Value x, DType to, const Quantization& quantization, bool ties_away) {
   Builder& b = x.builder();
   quantization.validate(b, x.type().with(to));

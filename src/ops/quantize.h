@@ -57,8 +57,6 @@ struct Quantization {
   bool operator==(const Quantization&) const = default;
 };
 
-std::string to_string(const Quantization& quantization);
-
 Value quantize(Value x, DType to, const Quantization& quantization, bool ties_away = false);
 Value dequantize(Value x, const Quantization& quantization);
 
