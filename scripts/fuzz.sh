@@ -21,7 +21,7 @@ seeds=${FERRULE_SEEDS:-$root/build/fuzz/seeds}
 pip_install numpy onnx
 configure_fuzz
 ninja -C build/fuzz fuzzer >&2
-python tests/fuzz/seeds.py "$seeds" examples ${FERRULE_MODELS:+"$FERRULE_MODELS"}
+PYTHONPATH=tests/python python tests/fuzz/seeds.py "$seeds" examples ${FERRULE_MODELS:+"$FERRULE_MODELS"}
 
 printf '%s\n' "${targets[@]}" |
   xargs -P "$(nproc)" -I {} tests/fuzz/run_target.sh build/fuzz/tests/fuzz/fuzzer "$seeds" build/fuzz {} "$seconds"

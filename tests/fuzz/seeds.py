@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx_syntax import parse
 
 DIVIDER = b"\n#second part\n"  # As in targets.h.
 LARGEST = 32 << 10
@@ -71,10 +72,9 @@ def write_requests(folder: Path) -> None:
     types = {"FP32": "f4", "FP16": "f2", "FP64": "f8", "INT8": "i1", "INT64": "i8", "UINT64": "u8", "BOOL": "?"}
     for name, dtype in (types | {"BYTES": "O"}).items():
         kind = onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))).lower()
-        graph = f"g ({kind}[n,m] x, int64[k] i) => ({kind}[n,k] y, {kind}[n,m] z)"
+        graph = f"({kind}[n,m] x, int64[k] i) => ({kind}[n,k] y, {kind}[n,m] z)"
         graph += "{ y = Gather<axis=1>(x, i)  z = Identity(x) }"
-        model = onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 19]>' + graph)
-        (folder / "served" / f"{name}.onnx").write_bytes(model.SerializeToString())
+        (folder / "served" / f"{name}.onnx").write_bytes(parse(graph).SerializeToString())
 
         data = np.full((2, 2), "é" if name == "BYTES" else 1, dtype)
         raw = b"\x02\0\0\0\xc3\xa9" * 4 if name == "BYTES" else data.tobytes()

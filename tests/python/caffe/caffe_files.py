@@ -1,33 +1,20 @@
 """Writes small Caffe models, and runs Caffe models in OpenCV."""
 
 import numpy as np
-
-
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(number, value):
-    """One protobuf field: an integer, or bytes."""
-    if isinstance(value, int):
-        return varint(number << 3) + varint(value)
-    return varint(number << 3 | 2) + varint(len(value)) + value
+from wire_format import message
 
 
 def caffemodel(layers, old=False):
     """The bytes of a .caffemodel with these arrays by layer name. The old generation gives every blob four axes."""
-    content = field(1, b"net")
-    for name, arrays in layers.items():
-        layer = field(4 if old else 1, name.encode())
-        for array in arrays:
-            if old:
-                sizes = (1,) * (4 - array.ndim) + array.shape
-                shape = b"".join(field(i + 1, size) for i, size in enumerate(sizes))
-            else:
-                shape = field(7, b"".join(field(1, size) for size in array.shape))
-            layer += field(6 if old else 7, shape + field(5, array.astype("<f4").tobytes()))
-        content += field(2 if old else 100, layer)
-    return content
+
+    def blob(array):
+        sizes = (1,) * (4 - array.ndim) + array.shape
+        shape = enumerate(sizes, 1) if old else [(7, message((1, list(array.shape))))]
+        return message(*shape, (5, array.astype("<f4").tobytes()))
+
+    name_field, blobs_field, layers_field = (4, 6, 2) if old else (1, 7, 100)
+    encoded = [message((name_field, name), (blobs_field, [*map(blob, arrays)])) for name, arrays in layers.items()]
+    return message((1, "net"), (layers_field, encoded))
 
 
 def one_layer(folder, kind, parameters, feeds, blobs=(), tops=1):

@@ -10,9 +10,9 @@ import urllib.request
 
 import numpy as np
 import onnx
-import onnx.parser
 import pytest
 import ray
+from onnx_syntax import parse
 from ray import serve
 from ray.cluster_utils import Cluster
 
@@ -25,10 +25,6 @@ ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 WEIGHTS = np.float32([[1, 2], [3, 4], [5, 6]])
 X = np.arange(600, dtype=np.float32).reshape(-1, 3)
-
-
-def parse(graph):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> main {graph}')
 
 
 def product(rows="n"):

@@ -9,12 +9,9 @@ from conftest import assert_close
 from converted import convert, operators, session
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx_syntax import parse
 
 import ferrule
-
-
-def parse(text, opset=21):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> graph {text}')
 
 
 def check(text, folder, opset=None, sizes=(4, 6, 8)):

@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from conftest import assert_close
+from onnx_syntax import parse
 
 import ferrule
 
@@ -39,10 +39,10 @@ def card(program, monkeypatch, tmp_path):
 
 
 def model_of(text):
-    return onnx.parser.parse_model('<ir_version: 8, opset_import: ["" : 17]>' + text).SerializeToString()
+    return parse(text).SerializeToString()
 
 
-DOUBLING = model_of("g (float[N, 3] x) => (float[N, 3] y) { y = Add(x, x) }")
+DOUBLING = model_of("(float[N, 3] x) => (float[N, 3] y) { y = Add(x, x) }")
 
 
 def assert_matches_the_cpu(path, shapes, precision):
@@ -113,14 +113,14 @@ def test_arrays_stay_on_the_card(card):
     assert lender.streams == [1]
     del model, first, lender
     # Strings are made on the host, and so show what the card holds.
-    spelling = model_of("g (float[2, 3] x) => (string[2, 3] y) { y = Cast <to = 8> (x) }")
+    spelling = model_of("(float[2, 3] x) => (string[2, 3] y) { y = Cast <to = 8> (x) }")
     assert_close(ferrule.load(spelling, device="cuda").run({"x": second})["y"].astype(np.float32), 4 * X)
 
 
 def test_an_input_on_the_card_may_decide_a_rank(card):
-    text = "g (float[2, 3] x, int64[1] axes) => (float y) { y = ReduceSum <keepdims = 0> (x, axes) }"
+    text = "(float[2, 3] x, int64[1] axes) => (float y) { y = ReduceSum <keepdims = 0> (x, axes) }"
     model = ferrule.load(model_of(text.replace("float y", "float[N] y")), device="cuda")
-    same = ferrule.load(model_of("g (int64[1] x) => (int64[1] y) { y = Identity(x) }"), device="cuda")
+    same = ferrule.load(model_of("(int64[1] x) => (int64[1] y) { y = Identity(x) }"), device="cuda")
     for axis in (0, 1, 0):
         axes = same.run({"x": Disguised(np.array([axis]))})["y"]
         assert model.run({"x": X, "axes": axes})["y"].shape == X.sum(axis).shape
@@ -150,7 +150,7 @@ def test_torch_tensors_keep_the_order_of_their_stream(card):
 
 def test_the_commands_take_the_device(card, command, tmp_path):
     path = tmp_path / "model.onnx"
-    path.write_bytes(model_of("g (float[2, 3] x) => (int64[2, N] y) { s = Sin(x) y = NonZero(s) }"))
+    path.write_bytes(model_of("(float[2, 3] x) => (int64[2, N] y) { s = Sin(x) y = NonZero(s) }"))
     assert command("verify", path, "--device", "cuda").stdout.splitlines()[-1].startswith("Passed")
     assert "nonzero (host)" in command("bench", path, "--device", "cuda", "--runs", 1, "--profile").stdout
     steps = json.loads(command("inspect", path, "--device", "cuda", "--json").stdout)["host_steps"]

@@ -5,10 +5,10 @@ import re
 import zipfile
 
 import numpy as np
-import onnx.parser
 import pytest
 from capped import caps
 from large_graphs import as_onnx, chain
+from onnx_syntax import parse
 from wire_format import message
 
 import ferrule
@@ -18,7 +18,7 @@ WORK = "operations to load"
 
 
 def onnx_file(graph):
-    return onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 20, "f": 1]> g {graph}').SerializeToString()
+    return parse(graph).SerializeToString()
 
 
 def of_x(constants, nodes):
@@ -58,11 +58,12 @@ def nested_messages(depth):
 
 def calls(depth, name="b"):
     functions = "".join(
-        f'<domain: "f", opset_import: ["": 20, "f": 1]> f{i} (a) => (c) {{ {name} = {inner}(a) c = {inner}({name}) }}'
+        f'<domain: "local", opset_import: ["": 21, "local": 1]> '
+        f"f{i} (a) => (c) {{ {name} = {inner}(a) c = {inner}({name}) }}"
         for i in range(depth)
-        for inner in [f"f.f{i - 1}" if i else "Neg"]
+        for inner in [f"local.f{i - 1}" if i else "Neg"]
     )
-    return onnx_file(f"(float[1] x) => (y) {{ y = f.f{depth - 1}(x) }} {functions}")
+    return onnx_file(f"(float[1] x) => (y) {{ y = local.f{depth - 1}(x) }} {functions}")
 
 
 ENDLESS = "b (int64 i, bool c, int64[1] p) => (bool d, int64[1] q) { d = Identity(c) q = Neg(p) }"

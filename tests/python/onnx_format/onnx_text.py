@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnx_syntax
 import onnxruntime
 from conftest import EXACT, assert_close
 
@@ -14,11 +15,7 @@ onnxruntime.set_default_logger_severity(4)
 
 
 def parse(text, opset=17, **initializers):
-    """The text is a graph without its name, perhaps followed by functions of the domain `local`."""
-    domains = f'"" : {opset}, "com.microsoft" : 1, "ai.onnx.ml" : 4, "local" : 1'
-    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{domains}]> main {text}")
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in initializers.items())
-    return model
+    return onnx_syntax.parse(text, opset, **initializers)
 
 
 def load(model, **options):

@@ -2,12 +2,12 @@
 
 import numpy as np
 import onnx
-import onnx.parser
+import onnx_syntax
 
 
 def parse(graph, opset=21):
     """A model whose nodes are named after their first output, such as "make_y"."""
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}, "custom" : 1]> main {graph}')
+    model = onnx_syntax.parse(graph, opset)
     for node in model.graph.node:
         node.name = f"make_{node.output[0]}"
     return model

@@ -59,7 +59,7 @@ def test_refuses_a_missing_file_and_every_cut_of_one(tmp_path):
     with pytest.raises(ferrule.Error, match="missing.onnx: .*No such file"):
         ferrule.load(tmp_path / "missing.onnx")
     whole = content(LAYERS)
-    for size in range(whole.index(b"custom") - 10):
+    for size in range(whole.index(b"com.microsoft") - 10):  # The opsets come last, and only the first is needed.
         with pytest.raises(ferrule.Error):
             ferrule.load(whole[:size])
 

@@ -9,9 +9,8 @@ import subprocess
 import time
 
 import numpy as np
-import onnx
-import onnx.parser
 import tritonclient.http as triton
+from onnx_syntax import parse
 from prometheus_client.parser import text_string_to_metric_families
 from tritonclient.utils import np_to_triton_dtype
 
@@ -21,7 +20,7 @@ RELU = "(float[n, 3] x) => (float[n, 3] y) { y = Relu(x) }"
 
 
 def save(path, graph):
-    onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> main {graph}'), path)
+    path.write_bytes(parse(graph).SerializeToString())
     return path
 
 

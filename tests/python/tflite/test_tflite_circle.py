@@ -3,22 +3,8 @@
 import numpy as np
 import pytest
 from onnx.reference.ops.op_dequantize_packed import DequantizePacked
-from tflite_files import (
-    Graph,
-    Op,
-    assert_agree,
-    check,
-    const,
-    floats,
-    integers,
-    result,
-    run_ferrule,
-    run_litert,
-    run_onert,
-    variable,
-    weights,
-    write,
-)
+from tflite_files import Graph, Op, const, floats, integers, result, variable, weights, write
+from tflite_judges import assert_agree, check, run_ferrule, run_litert, run_onert
 
 import ferrule
 

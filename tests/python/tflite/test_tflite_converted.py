@@ -5,19 +5,8 @@ import onnx
 import onnxruntime
 import pytest
 from conftest import assert_close
-from tflite_files import (
-    Graph,
-    Op,
-    Tensor,
-    assert_agree,
-    check,
-    floats,
-    result,
-    run_ferrule,
-    run_litert,
-    run_micro,
-    write,
-)
+from tflite_files import Graph, Op, Tensor, floats, result, write
+from tflite_judges import assert_agree, check, run_ferrule, run_litert, run_micro
 
 import ferrule
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
-from tflite_files import Graph, Op, Tensor, const, floats, result, run_ferrule, table, variable, weights, write
+from tflite_files import Graph, Op, Tensor, const, floats, result, table, variable, weights, write
+from tflite_judges import run_ferrule
 
 import ferrule
 

@@ -5,7 +5,8 @@ import re
 import numpy as np
 import pytest
 from PIL import Image
-from tflite_files import RANDOM, assert_agree, run_ferrule, run_litert, run_micro, run_onert, schema, table, write
+from tflite_files import RANDOM, schema, table, write
+from tflite_judges import assert_agree, run_ferrule, run_litert, run_micro, run_onert
 
 import ferrule
 

@@ -5,20 +5,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from tflite_files import (
-    Graph,
-    Op,
-    Tensor,
-    check,
-    const,
-    floats,
-    integers,
-    result,
-    run_ferrule,
-    run_litert,
-    weights,
-    write,
-)
+from tflite_files import Graph, Op, Tensor, const, floats, integers, result, weights, write
+from tflite_judges import check, run_ferrule, run_litert
 
 pytestmark = pytest.mark.judges
 

@@ -2,23 +2,8 @@
 
 import numpy as np
 import pytest
-from tflite_files import (
-    RANDOM,
-    Graph,
-    Op,
-    Tensor,
-    check,
-    const,
-    floats,
-    integers,
-    result,
-    run_ferrule,
-    run_litert,
-    run_micro,
-    table,
-    weights,
-    write,
-)
+from tflite_files import RANDOM, Graph, Op, Tensor, const, floats, integers, result, table, weights, write
+from tflite_judges import check, run_ferrule, run_litert, run_micro
 
 pytestmark = pytest.mark.judges
 

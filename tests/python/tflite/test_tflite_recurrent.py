@@ -2,21 +2,8 @@
 
 import numpy as np
 import pytest
-from tflite_files import (
-    Graph,
-    Op,
-    Tensor,
-    check,
-    const,
-    floats,
-    integers,
-    result,
-    run_ferrule,
-    run_micro,
-    variable,
-    weights,
-    write,
-)
+from tflite_files import Graph, Op, Tensor, const, floats, integers, result, variable, weights, write
+from tflite_judges import check, run_ferrule, run_micro
 
 pytestmark = pytest.mark.judges
 

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from tflite_files import Graph, Op, Tensor, assert_agree, const, integers, result, run_ferrule, write
+from tflite_files import Graph, Op, Tensor, const, integers, result, write
+from tflite_judges import assert_agree, run_ferrule
 
 import ferrule
 
