@@ -59,6 +59,13 @@ ferrule_test(verify ferrule_verify)
 add_test(NAME library COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/library/install_test.sh ${CMAKE_COMMAND} ${PROJECT_BINARY_DIR}
                               "${CMAKE_CXX_FLAGS}")
 
+# The size is stated for one toolchain.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\." AND FERRULE_LLD_WORKS
+   AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT CMAKE_CXX_FLAGS)
+  add_test(NAME library/size COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/library/size_test.sh ${CMAKE_STRIP}
+                                     $<TARGET_FILE:ferrule_library>)
+endif()
+
 if(FERRULE_FUZZ)
   add_subdirectory(fuzz)
 endif()

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs a build, and uses it as an outside project would: from C++ through CMake, and from C through pkg-config.
+# Installs a build, moves it, and uses it as an outside project would: from C++ through CMake, and from C through
+# pkg-config.
 #
 #   install_test.sh CMAKE BUILD_FOLDER COMPILER_FLAGS
 set -euo pipefail
@@ -8,7 +9,8 @@ here=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
 
-"$cmake" --install "$build" --component library --prefix "$work/prefix"
+"$cmake" --install "$build" --component library --prefix "$work/first"
+mv "$work/first" "$work/prefix"
 library=$(find "$work/prefix" -name libferrule.so)
 "$work/prefix/bin/ferrule" --version
 
