@@ -1,4 +1,4 @@
-"""Runs a model on a Ray cluster, under Ray Data and Ray Serve. Needs `pip install ferrule[ray]`."""
+"""Runs a model on a Ray cluster, under Ray Data and Ray Serve. Needs the extra `ray`."""
 
 import asyncio
 import json

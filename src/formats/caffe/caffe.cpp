@@ -116,8 +116,6 @@ bool is_prototxt(std::string_view content) {
   return std::ranges::count(kFields, first_field_name(content)) > 0 && content.find("layer") != std::string_view::npos;
 }
 
-}  // namespace
-
 bool recognizes(std::string_view content) { return is_prototxt(content) || is_caffemodel(content); }
 
 std::unique_ptr<ModelFile> open(const Origin& origin) {
@@ -139,5 +137,9 @@ std::unique_ptr<ModelFile> open(const Origin& origin) {
                         return std::make_unique<CaffeFile>(graph);
                       });
 }
+
+}  // namespace
+
+const Format kFormat = {"Caffe", recognizes, open};
 
 }  // namespace ferrule::caffe

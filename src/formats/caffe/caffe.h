@@ -4,12 +4,7 @@
 
 namespace ferrule::caffe {
 
-/// Whether the content starts like a .prototxt or a .caffemodel.
-bool recognizes(std::string_view content);
-
-/// Opens either file, and finds the other beside it.
-std::unique_ptr<ModelFile> open(const Origin& origin);
-
-inline constexpr Format kFormat = {"Caffe", recognizes, open};
+/// A .prototxt and a .caffemodel. Either may be opened, and the other is found beside it.
+extern const Format kFormat;
 
 }  // namespace ferrule::caffe

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "formats/sizes.h"
 
 namespace ferrule::caffe {
 namespace {
@@ -52,11 +53,9 @@ size_t add_blob(Net& net, Blob blob) {
 }
 
 /// Caffe has no open sizes, so a size of 0 or less, which other programs write, is taken for one.
-Shape declared_shape(const std::string& name, const Sizes& sizes) {
-  Shape shape;
-  for (const int64_t size : sizes)
-    shape.push_back(size > 0 ? size : Dim::symbol(fmt::format("{}.{}", name, shape.size())));
-  return shape;
+Shape declared_shape(const std::string& name, Sizes sizes) {
+  std::ranges::replace(sizes, 0, -1);
+  return open_shape(name + ".", sizes);
 }
 
 /// There is one shape for each name, one for all, or none.

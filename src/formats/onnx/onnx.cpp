@@ -226,8 +226,6 @@ class OnnxFile final : public ModelFile {
   std::map<std::string_view, Dim> symbols_;
 };
 
-}  // namespace
-
 bool recognizes(std::string_view content) {
   // Writers put the IR version first. What follows it tells a model from other messages that start with a number.
   const std::vector<Message::Field> fields = Message::peek(content, 2);
@@ -237,5 +235,9 @@ bool recognizes(std::string_view content) {
 }
 
 std::unique_ptr<ModelFile> open(const Origin& origin) { return std::make_unique<OnnxFile>(origin); }
+
+}  // namespace
+
+const Format kFormat = {"ONNX", recognizes, open};
 
 }  // namespace ferrule::onnx

@@ -4,11 +4,7 @@
 
 namespace ferrule::onnx {
 
-/// Whether the content starts like a `ModelProto`.
-bool recognizes(std::string_view content);
-
-std::unique_ptr<ModelFile> open(const Origin& origin);
-
-inline constexpr Format kFormat = {"ONNX", recognizes, open};
+/// `ModelProto` messages, with any external data.
+extern const Format kFormat;
 
 }  // namespace ferrule::onnx

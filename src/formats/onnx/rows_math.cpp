@@ -5,7 +5,7 @@
 #include "ops/movement.h"
 #include "ops/signal.h"
 
-// Linear algebra, spectra and bit patterns.
+// Linear algebra and spectra.
 namespace ferrule::onnx {
 namespace {
 

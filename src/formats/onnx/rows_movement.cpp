@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "formats/onnx/table.h"
+#include "ops/axis_lists.h"
 #include "ops/elementwise.h"
 #include "ops/gather.h"
 #include "ops/movement.h"
@@ -35,13 +36,9 @@ Value unsqueeze_row(NodeReader& n) {
 
 Value transpose_row(NodeReader& n) {
   const Value x = n.input(0);
-  Axes permutation;
-  for (const int64_t axis : n.integers("perm", {})) permutation.push_back(normalize_axis(axis, x.rank()));
-  if (permutation.empty()) {
-    permutation = axis_range(0, x.rank());
-    std::ranges::reverse(permutation);
-  }
-  return transpose(x, std::move(permutation));
+  const Sizes axes = n.integers("perm", {});
+  const Axes in_order = axis_range(0, x.rank());
+  return transpose_axes(x, axes.empty() ? Sizes(in_order.rbegin(), in_order.rend()) : axes);
 }
 
 Value slice_row(NodeReader& n) {

@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <cctype>
 
+#include "core/text.h"
 #include "formats/onnx/table.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
@@ -39,9 +39,8 @@ std::vector<GateFunction> gate_functions(NodeReader& n) {
   auto alpha = alphas.begin();
   auto beta = betas.begin();
   std::vector<GateFunction> functions;
-  for (std::string name : n.texts("activations", {})) {
-    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-    const auto* found = std::ranges::find(kFunctions, name, &NamedFunction::name);
+  for (const std::string& name : n.texts("activations", {})) {
+    const auto* found = std::ranges::find(kFunctions, lowercase(name), &NamedFunction::name);
     expect(found != std::end(kFunctions), "the activation \"{}\" is not known", name);
     GateFunction& function = functions.emplace_back(found->defaults);
     if (found->parameters > 0 && alpha != alphas.end()) function.alpha = *alpha++;

@@ -49,12 +49,14 @@ Attributes::Content decode(const Message& attribute, TensorStore& tensors) {
   }
 }
 
+int64_t opset_of(const NodeDef& node, const Opsets& opsets) {
+  const auto opset = opsets.find(node.domain);
+  return opset == opsets.end() ? 1 : opset->second;
+}
+
 }  // namespace
 
-const Row* row_of(const NodeDef& node, const Opsets& opsets) {
-  const auto opset = opsets.find(node.domain);
-  return find_row(node.kind(), opset == opsets.end() ? 1 : opset->second);
-}
+const Row* row_of(const NodeDef& node, const Opsets& opsets) { return find_row(node.kind(), opset_of(node, opsets)); }
 
 const FunctionDef* callee_of(const NodeDef& node, const ModelDef& model, const Opsets& opsets) {
   const FunctionDef* function = model.function_of(node);
@@ -101,8 +103,7 @@ Values Scope::translate(const NodeDef& node) {
   if (const FunctionDef* function = callee_of(node, import_.model, frame_.opsets)) return call(node, *function);
   const Row* row = row_of(node, frame_.opsets);
   expect(row != nullptr, "the operator is not supported");
-  const auto opset = frame_.opsets.find(node.domain);
-  NodeReader reader(import_.b, opset == frame_.opsets.end() ? 1 : opset->second, lookup(node.inputs), node.outputs);
+  NodeReader reader(import_.b, opset_of(node, frame_.opsets), lookup(node.inputs), node.outputs);
   for (const AttributeDef& attribute : node.attributes) {
     if (auto content = content_of(attribute)) reader.add(attribute.name, std::move(*content));
   }

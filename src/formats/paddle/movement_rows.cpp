@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "formats/paddle/node_reader.h"
+#include "ops/axis_lists.h"
 #include "ops/border.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
@@ -46,11 +47,7 @@ Value unsqueeze_row(NodeReader& n) {
 
 Value transpose_row(NodeReader& n) {
   n.dismiss({"data_format"});
-  Axes permutation;
-  for (const int64_t axis : n.integers(n.either("axis", "perm"))) {
-    permutation.push_back(normalize_axis(axis, n.input().rank()));
-  }
-  return transpose(n.input(), permutation);
+  return transpose_axes(n.input(), n.integers(n.either("axis", "perm")));
 }
 
 Value concat_row(NodeReader& n) {
@@ -112,20 +109,12 @@ Value crop(NodeReader& n) {
                    n.sizes("shape", {"ShapeTensor", "Shape"}));
 }
 
-Value flip(NodeReader& n) {
-  Value x = n.input();
-  for (const int64_t axis : n.axes("axis")) x = reverse(x, axis);
-  return x;
-}
-
 Value roll_row(NodeReader& n) {
   const Shape shifts = n.sizes("shifts", {"ShiftsTensor"});
-  Sizes axes = n.integers("axis", {});
-  Value x = axes.empty() ? flatten(n.input(), 0, n.input().rank()) : n.input();
-  if (axes.empty()) axes = {0};
-  expect(axes.size() == shifts.size(), "the shifts {} do not suit the axes {}", shifts, axes);
-  for (size_t i = 0; i < axes.size(); ++i) x = roll(x, axes[i], shifts[i]);
-  return reshape(x, n.input().shape());
+  const Sizes axes = n.integers("axis", {});
+  const Value x = n.input();
+  return axes.empty() ? reshape(roll_axes(flatten(x, 0, x.rank()), {0}, shifts), x.shape())
+                      : roll_axes(x, axes, shifts);
 }
 
 /// `amounts` has a pair for each of the axes.
@@ -211,7 +200,7 @@ constexpr Row kRows[] = {
      [](NodeReader& n) { return expand_to(n.input(), n.sizes("shape", {"Shape", "expand_shapes_tensor"})); }},
     {"flatten flatten2", "", "X > Out", [](NodeReader& n) { return as_matrix(n.input(), n.integer("axis", 1)); }},
     {"flatten_contiguous_range", "flatten", "X > Out XShape", flatten_range},
-    {"flip reverse", "flip", "X > Out", flip},
+    {"flip reverse", "flip", "X > Out", [](NodeReader& n) { return reverse_axes(n.input(), n.axes("axis")); }},
     {"meshgrid", kSame, "X > Out", meshgrid},
     {"pad", kSame, "X pad_value > Out",
      [](NodeReader& n) { return pad_axes(n, axis_range(0, n.input().rank()), n.sizes("paddings")); }},

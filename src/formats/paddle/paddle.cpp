@@ -5,6 +5,7 @@
 #include "formats/paddle/scope.h"
 #include "formats/paddle/table.h"
 #include "formats/protobuf.h"
+#include "formats/sizes.h"
 
 namespace ferrule::paddle {
 namespace {
@@ -27,14 +28,6 @@ Program read_program(std::string_view content) {
   } catch (const Error& error) {
     fail("this Paddle program is cut short or damaged; copy or export it again ({})", error.what());
   }
-}
-
-Shape shape_of(const std::string& name, const Declaration& declared) {
-  Shape shape;
-  for (const int64_t size : declared.shape) {
-    shape.push_back(size >= 0 ? size : Dim::symbol(fmt::format("{}.{}", name, shape.size())));
-  }
-  return shape;
 }
 
 /// The ports that the user named, which may be any variables, or else the program's own.
@@ -93,7 +86,7 @@ class PaddleFile : public ModelFile {
     program_.inputs = std::move(chosen);
     for (const Port& port : program_.inputs) {
       const Declaration& declared = program_.declaration(port.variable);
-      inputs.push_back({port.name, declared.dtype, shape_of(port.name, declared)});
+      inputs.push_back({port.name, declared.dtype, open_shape(port.name + ".", declared.shape)});
     }
     for (const Port& port : program_.outputs) outputs.push_back({port.name});
   }
@@ -116,10 +109,12 @@ class PaddleFile : public ModelFile {
   std::map<std::string, Tensor> parameters_;
 };
 
-}  // namespace
-
 bool recognizes(std::string_view content) { return is_pir(content) || is_legacy(content); }
 
 std::unique_ptr<ModelFile> open(const Origin& origin) { return std::make_unique<PaddleFile>(origin); }
+
+}  // namespace
+
+const Format kFormat = {"Paddle", recognizes, open};
 
 }  // namespace ferrule::paddle

@@ -1,6 +1,7 @@
 #include "formats/tensorflow/constant.h"
 #include "formats/tensorflow/table.h"
 #include "formats/tensorflow/translator.h"
+#include "ops/axis_lists.h"
 #include "ops/border.h"
 #include "ops/elementwise.h"
 #include "ops/gather.h"
@@ -56,12 +57,6 @@ Results drop_axes(NodeReader& n) {
   return axes.empty() ? squeeze_all(x) : squeeze(x, axes);
 }
 
-Results permute_axes(NodeReader& n) {
-  Axes permutation;
-  for (const int64_t axis : n.known(1)) permutation.push_back(normalize_axis(axis, n.input(0).rank()));
-  return transpose(n.input(0), permutation);
-}
-
 Results join_last(NodeReader& n) {
   const int64_t axis = n.known_scalar(-1);
   return concat({n.inputs.begin(), n.inputs.end() - 1}, axis);
@@ -90,18 +85,9 @@ Results pad_with_value(NodeReader& n) {
   return n.b.add(Pad{before, after}, {n.input(0), n.inputs.size() > 2 ? n.input(2) : scalar_like(n.input(0), 0)});
 }
 
-Results reverse_axes(NodeReader& n) {
-  Value x = n.input(0);
-  for (const int64_t axis : n.known(1)) x = reverse(x, axis);
-  return x;
-}
-
-Results roll_axes(NodeReader& n) {
-  const auto [shifts, axes] = std::pair(n.sizes(1), n.known(2));
-  expect(shifts.size() == axes.size(), "the shifts {} do not match the axes {}", shifts, axes);
-  Value x = n.input(0);
-  for (size_t i = 0; i < axes.size(); ++i) x = roll(x, axes[i], shifts[i]);
-  return x;
+Results roll_row(NodeReader& n) {
+  const Shape shifts = n.sizes(1);
+  return roll_axes(n.input(0), n.known(2), shifts);
 }
 
 Blocks blocks_of(NodeReader& n) { return {Sizes(2, n.integer("block_size")), n.channels_last()}; }
@@ -179,7 +165,7 @@ constexpr Row kRows[] = {
     {"ExpandDims", [](NodeReader& n) -> Results { return unsqueeze(n.input(0), {n.known_scalar(1)}); }},
     {"Reshape", [](NodeReader& n) -> Results { return reshape_with_rest(n.input(0), n.sizes(1)); }},
     {"Squeeze", drop_axes},
-    {"Transpose", permute_axes},
+    {"Transpose", [](NodeReader& n) -> Results { return transpose_axes(n.input(0), n.known(1)); }},
 
     {"BroadcastTo", [](NodeReader& n) -> Results { return broadcast_to(n.input(0), n.shape(1)); }},
     {"Concat", join_first},
@@ -205,8 +191,8 @@ constexpr Row kRows[] = {
      [](NodeReader& n) -> Results {
        return reverse_sequences(n.input(0), n.input(1), n.integer("seq_dim"), n.integer("batch_dim", 0));
      }},
-    {"ReverseV2", reverse_axes},
-    {"Roll", roll_axes},
+    {"ReverseV2", [](NodeReader& n) -> Results { return reverse_axes(n.input(0), n.known(1)); }},
+    {"Roll", roll_row},
 
     {"DepthToSpace", [](NodeReader& n) -> Results { return depth_to_space(n.input(0, 4), blocks_of(n)); }},
     {"SpaceToDepth", [](NodeReader& n) -> Results { return space_to_depth(n.input(0, 4), blocks_of(n)); }},

@@ -1,5 +1,4 @@
 #include <cmath>
-
 #include <numbers>
 
 #include "formats/detection_postprocess.h"
@@ -20,10 +19,14 @@ namespace {
 
 using Coordinates = Resize::Coordinates;
 
+Shape height_and_width(Shape size) {
+  expect(size.size() == 2, "expected a height and a width, got {}", size);
+  return size;
+}
+
 Resize resize_of(NodeReader& n, Filter::Kind kind) {
   const Value x = n.input(0, 4);
-  const Shape size = n.sizes(1);
-  expect(size.size() == 2, "expected a height and a width, got {}", size);
+  const Shape size = height_and_width(n.sizes(1));
   for (const Dim& side : size) n.b.require_at_least(side, 1, "the new size is not positive");
   Resize op = {{x.dim(0), size[0], size[1], x.dim(3)}, {kind}};
   if (n.flag("half_pixel_centers")) {
@@ -101,8 +104,7 @@ Value kernel_weight(NodeReader& n, Value distance) {
 
 /// What `tf.image.resize` uses to smooth, and for its longer kernels. Takes the images, a size, scales and shifts.
 Results scale_and_translate(NodeReader& n) {
-  const Shape size = n.shape(1);
-  expect(size.size() == 2, "expected a height and a width, got {}", size);
+  const Shape size = height_and_width(n.shape(1));
   Value x = as_float32(n.input(0, 4));
   for (const int axis : {1, 2}) {
     const Value step = 1 / narrow(n.input(2, 1), 0, axis - 1, 1);
@@ -117,8 +119,7 @@ Results scale_and_translate(NodeReader& n) {
 }
 
 Results crop(NodeReader& n) {
-  const Shape size = n.shape(3);
-  expect(size.size() == 2, "expected a height and a width, got {}", size);
+  const Shape size = height_and_width(n.shape(3));
   const bool is_linear = n.choice("method", {"bilinear", "nearest"}) == 0;
   const Filter filter = {is_linear ? Filter::Kind::linear : Filter::Kind::nearest, Filter::Rounding::half_up};
   return crop_and_resize(as_float32(n.input(0)), n.input(1), n.input(2), size[0], size[1], filter,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/sizes.h"
 #include "formats/tensorflow/table.h"
 
 namespace ferrule::tensorflow {
@@ -154,11 +155,7 @@ InputSpec describe_input(const Function& graph, int node, Endpoint original, boo
                });
   PartialShape shape = shape_of_output(source, original.output, is_legacy);
   if (const std::optional<int> rank = shape ? std::nullopt : demanded_rank(graph, {node})) shape = Sizes(*rank, -1);
-  if (!shape) return spec;
-  spec.shape.emplace();
-  for (const int64_t size : *shape) {
-    spec.shape->push_back(size >= 0 ? Dim(size) : Dim::symbol(fmt::format("{}_{}", spec.name, spec.shape->size())));
-  }
+  if (shape) spec.shape = open_shape(spec.name + "_", *shape);
   return spec;
 }
 

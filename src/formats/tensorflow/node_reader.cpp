@@ -1,6 +1,7 @@
 #include "formats/tensorflow/node_reader.h"
 
 #include "core/elements.h"
+#include "formats/sizes.h"
 #include "ir/interpreter.h"
 
 namespace ferrule::tensorflow {
@@ -32,10 +33,7 @@ Shape NodeReader::shape(int i) const {
 
 std::pair<Shape, Shape> NodeReader::margins(int i) const {
   b.require_equal(input(i, 2).dim(1), 2, "expected two amounts for each axis");
-  std::pair<Shape, Shape> columns;
-  for (int place = 0; const Dim& amount : sizes(i))
-    (place++ % 2 == 0 ? columns.first : columns.second).push_back(amount);
-  return columns;
+  return margins_of(sizes(i));
 }
 
 Sizes NodeReader::known(int i) const {

@@ -1,4 +1,6 @@
+#include "formats/sizes.h"
 #include "formats/tflite/table.h"
+#include "ops/axis_lists.h"
 #include "ops/border.h"
 #include "ops/range.h"
 #include "ops/rearrange.h"
@@ -25,12 +27,6 @@ Value squeeze_row(Reader& n) {
   std::set<int64_t> axes;
   for (const int64_t axis : n.options(0).list<int32_t>(0)) axes.insert(normalize_axis(axis, x.rank()));
   return axes.empty() ? squeeze_all(x) : squeeze(x, {axes.begin(), axes.end()});
-}
-
-Value transpose_row(Reader& n) {
-  Axes permutation;
-  for (const int64_t axis : n.known(1)) permutation.push_back(normalize_axis(axis, n.input(0).rank()));
-  return transpose(n.input(0), permutation);
 }
 
 Value concatenation(Reader& n) {
@@ -68,32 +64,18 @@ Value strided_slice_row(Reader& n) {
                        {n.integer(0), n.integer(1), n.integer(2), n.integer(3), n.integer(4)});
 }
 
-Value reverse_v2(Reader& n) {
-  Value x = n.input(0);
-  for (const int64_t axis : n.known(1)) x = reverse(x, axis);
-  return x;
-}
-
-/// The two columns of an input of [before, after] pairs.
-std::pair<Shape, Shape> margins(Reader& n, size_t i) {
-  const Shape pairs = n.sizes(i);
-  std::pair<Shape, Shape> columns;
-  for (size_t at = 0; at < pairs.size(); ++at) (at % 2 == 0 ? columns.first : columns.second).push_back(pairs[at]);
-  return columns;
-}
-
 Value pad_row(Reader& n) {
-  const auto [before, after] = margins(n, 1);
+  const auto [before, after] = margins_of(n.sizes(1));
   return pad(n.input(0), before, after, n.has(2) ? n.rescaled(2) : n.zero_point(0));
 }
 
 Value mirror_pad(Reader& n) {
-  const auto [before, after] = margins(n, 1);
+  const auto [before, after] = margins_of(n.sizes(1));
   return extend(n.input(0), before, after, n.code(0) == 0 ? Border::reflect : Border::symmetric);
 }
 
 Value space_to_batch_nd(Reader& n) {
-  const auto [before, after] = margins(n, 2);
+  const auto [before, after] = margins_of(n.sizes(2));
   const Shape none(before.size(), 0);
   expect(std::ssize(before) < n.input(0).rank(), "the padding {} does not suit {}", before, n.input(0).type());
   const auto for_all_axes = [&](Shape amounts) {
@@ -106,7 +88,7 @@ Value space_to_batch_nd(Reader& n) {
 }
 
 Value batch_to_space_nd(Reader& n) {
-  const auto [before, after] = margins(n, 2);
+  const auto [before, after] = margins_of(n.sizes(2));
   return batch_to_space(n.input(0), n.sizes(1), before, after);
 }
 
@@ -140,7 +122,7 @@ constexpr Row kRows[] = {
     {"RANGE", 0, range_row},
     {"RANK", 0, [](Reader& n) { return n.b.size(n.input(0).rank()); }, kComplexToo},
     {"RESHAPE", 17, reshape_row, kComplexToo},
-    {"REVERSE_V2", 0, reverse_v2, kComplexToo},
+    {"REVERSE_V2", 0, [](Reader& n) { return reverse_axes(n.input(0), n.known(1)); }, kComplexToo},
     {"SHAPE", 55, shape_row, kComplexToo},
     {"SLICE", 0, [](Reader& n) { return slice_box(n.input(0), n.sizes(1), n.sizes(2)); }, kComplexToo},
     {"SPACE_TO_BATCH_ND", 0, space_to_batch_nd},
@@ -150,7 +132,7 @@ constexpr Row kRows[] = {
     {"SQUEEZE", 30, squeeze_row, kComplexToo},
     {"STRIDED_SLICE", 32, strided_slice_row, kComplexToo},
     {"TILE", 0, [](Reader& n) { return tile(n.input(0), n.sizes(1)); }, kComplexToo},
-    {"TRANSPOSE", 0, transpose_row, kComplexToo},
+    {"TRANSPOSE", 0, [](Reader& n) { return transpose_axes(n.input(0), n.known(1)); }, kComplexToo},
     {"UNPACK", 64, unpack, kComplexToo},
     {"ZEROS_LIKE", 0, [](Reader& n) { return broadcast_to(n.zero_point(0), n.input(0).shape()); }},
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "formats/sizes.h"
 #include "formats/tflite/frame.h"
 #include "formats/tflite/survey.h"
 #include "ir/interpreter.h"
@@ -120,11 +121,7 @@ class Model final : public ModelFile {
            "\"{}\" is {}, which only inner tensors may be", port.name,
            info.storage == Storage::variant ? "a list" : "complex");
     if (info.shape.empty() && !info.has_rank && std::ranges::any_of(graph().tensors, &TensorInfo::has_rank)) return {};
-    Shape shape;
-    for (const int64_t size : info.signature) {
-      shape.push_back(size < 0 ? Dim::symbol(fmt::format("{}_{}", port.name, shape.size())) : size);
-    }
-    return shape;
+    return open_shape(port.name + "_", info.signature);
   }
 
   void describe_ports() {
