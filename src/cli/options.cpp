@@ -44,6 +44,7 @@ Parameters SharedOptions::reading() {
       {"--from", &options_.inputs, "TENSOR", "Take any tensor as an input, in place of the file's inputs"},
       {"--output", &options_.outputs, "TENSOR", "Take any tensor as an output, in place of the file's outputs"},
       {"--signature", &options_.signature, "NAME", "The entry point, for a file that has several"},
+      {"--max-memory", &max_memory_, "SIZE", "Fail rather than allocate more than this, such as 512M"},
       {"--json", &json, "", "Print the results as JSON"},
   };
 }
@@ -54,7 +55,6 @@ Parameters SharedOptions::running() {
       {"--precision", &options_.precision, "exact|fast", "Default: exact"},
       {"--device", &options_.device, "cpu|cuda", "Default: cpu"},
       {"--backend", &options_.backend, "tuned|reference", "Default: tuned"},
-      {"--max-memory", &max_memory_, "SIZE", "Fail rather than allocate more than this, such as 512M"},
   };
 }
 

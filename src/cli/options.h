@@ -9,7 +9,7 @@ struct SharedOptions {
   std::string model;
   bool json = false;
 
-  /// MODEL, --json, and the options that choose what to read from the file.
+  /// MODEL, --json, --max-memory, and the options that choose what to read from the file.
   Parameters reading();
   /// The options that choose how to run it.
   Parameters running();

@@ -120,8 +120,6 @@ class Verify final : public Command {
     std::optional<double> tolerance;
     if (options.precision == "fast") tolerance = options.device == "cuda" ? 1e-2 : 2e-3;
     if (!std::isnan(tolerance_)) tolerance = tolerance_;
-    const auto budget = std::make_shared<MemoryBudget>(options.max_memory);
-    const MemoryBudget::Scope scope(budget);
     return network.guarded([&] { return verify(subject, expected, tolerance); });
   }
 

@@ -28,7 +28,7 @@ void visit_storage(DType type, const Visit& visit) {
 
 template <Wide T>
 std::vector<T> scratch(int64_t count) {
-  MemoryBudget::expect_within(static_cast<double>(count) * sizeof(T));
+  MemoryBudget::add_scratch(static_cast<double>(count) * sizeof(T));
   return std::vector<T>(count);
 }
 

@@ -21,6 +21,7 @@ constexpr size_t kHugePage = size_t{2} << 20;
 
 thread_local const std::shared_ptr<MemoryBudget>* current_budget = nullptr;
 thread_local size_t refusal_count = 0;
+thread_local std::optional<double> step_scratch;
 
 std::byte* align_up(void* address, size_t alignment) {
   return static_cast<std::byte*>(address) + (-reinterpret_cast<uintptr_t>(address) & (alignment - 1));
@@ -45,7 +46,7 @@ size_t machine_memory() {
 }
 
 /// With the padding and the bookkeeping, which are most of a tiny tensor.
-double footprint(size_t bytes) { return static_cast<double>(bytes) + 4 * kAlignment; }
+size_t footprint(size_t bytes) { return bytes + 4 * kAlignment; }
 
 [[noreturn]] void out_of_memory(MemoryBudget& budget, size_t bytes) {
   budget.refund(bytes);
@@ -60,42 +61,58 @@ MemoryBudget::Scope::Scope(const std::shared_ptr<MemoryBudget>& budget)
 
 MemoryBudget::Scope::~Scope() { current_budget = outer_; }
 
-void MemoryBudget::expect_room(double bytes, size_t used, double held) const {
+MemoryBudget::Step::Step(bool adds_up)
+    : outer_(std::exchange(step_scratch, adds_up ? std::optional(0.0) : std::nullopt)) {}
+
+MemoryBudget::Step::~Step() { step_scratch = outer_; }
+
+void MemoryBudget::expect_room(double bytes, double used, double held) const {
   constexpr double kOnAnyMachine = 32 << 20;  // Asking for the machine's memory takes as long as loading a small model.
-  const double total = bytes + static_cast<double>(used);
+  const double total = bytes + used;
   if (limit_ == 0 && total + held < kOnAnyMachine) return;
   const size_t limit = limit_ != 0 ? limit_ : machine_memory();
   if (total > static_cast<double>(limit)) {
     ++refusal_count;
-    fail("{:.0f} more bytes, with {} in use, would pass the memory limit of {}", bytes, used, limit);
+    fail("{:.0f} more bytes, with {:.0f} in use, would pass the memory limit of {}", bytes, used, limit);
   }
   if (const Allowance* allowance = Allowance::current(); limit_ == 0 && allowance && bytes + held > allowance->size()) {
     ++refusal_count;
     fail(
         "{:.0f} more bytes would pass the memory limit of {:.0f} for a model and inputs of this size; if that is "
-        "meant, "
-        "allow it with --max-memory, or max_memory= in Python",
+        "meant, allow it with --max-memory, or max_memory= in Python",
         bytes, allowance->size());
   }
 }
 
+void MemoryBudget::expect_room(double bytes, size_t used) const {
+  const Allowance* allowance = Allowance::current();
+  const double scratch = step_scratch.value_or(0);
+  expect_room(bytes, static_cast<double>(used) + scratch, (allowance != nullptr ? allowance->held : 0) + scratch);
+}
+
 std::shared_ptr<MemoryBudget> MemoryBudget::charge(size_t bytes) {
   const std::shared_ptr<MemoryBudget>& budget = thread_budget();
-  Allowance* allowance = Allowance::current();
   size_t used = budget->used_;
   do {
-    budget->expect_room(static_cast<double>(bytes), used, allowance != nullptr ? allowance->held : 0);
-  } while (!budget->used_.compare_exchange_weak(used, used + bytes));
-  if (allowance != nullptr) allowance->held += footprint(bytes);
+    budget->expect_room(static_cast<double>(bytes), used);
+  } while (!budget->used_.compare_exchange_weak(used, used + footprint(bytes)));
+  if (Allowance* allowance = Allowance::current()) allowance->held += static_cast<double>(footprint(bytes));
   return budget;
 }
 
 void MemoryBudget::refund(size_t bytes) {
-  used_ -= bytes;
-  if (Allowance* allowance = Allowance::current()) allowance->held -= footprint(bytes);
+  used_ -= footprint(bytes);
+  if (Allowance* allowance = Allowance::current()) allowance->held -= static_cast<double>(footprint(bytes));
 }
 
 void MemoryBudget::expect_within(double bytes) { thread_budget()->expect_room(bytes, 0, 0); }
+
+void MemoryBudget::add_scratch(double bytes) {
+  if (!step_scratch) return expect_within(bytes);
+  const MemoryBudget& budget = *thread_budget();
+  budget.expect_room(bytes, budget.used_);
+  *step_scratch += bytes;
+}
 
 size_t MemoryBudget::refusals() { return refusal_count; }
 

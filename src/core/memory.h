@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 namespace ferrule {
 
@@ -29,19 +30,37 @@ class MemoryBudget {
     const std::shared_ptr<MemoryBudget>* outer_;
   };
 
+  /// One operator at work, whose blocks of scratch are alive together and so are added up. One that runs other
+  /// operators, as a loop does, must not add up theirs.
+  class Step {
+   public:
+    explicit Step(bool adds_up);
+    Step(const Step&) = delete;
+    Step& operator=(const Step&) = delete;
+    ~Step();
+
+   private:
+    std::optional<double> outer_;
+  };
+
   /// Takes bytes from the thread's budget, or fails. Returns the budget to give them back to.
   static std::shared_ptr<MemoryBudget> charge(size_t bytes);
   void refund(size_t bytes);
 
-  /// Fails if this many bytes alone would pass the thread's limit. It guards scratch that is not charged.
+  /// Fails if this many bytes alone would pass the thread's limit.
   static void expect_within(double bytes);
+
+  /// Announces memory that is not charged, and fails unless it fits. Within a `Step` it counts until the step ends.
+  static void add_scratch(double bytes);
 
   /// How many times this thread has been refused memory, which tells such an error from others.
   static size_t refusals();
 
  private:
   /// Fails unless `bytes` fit beside those in use, of which the thread's allowance holds `held`.
-  void expect_room(double bytes, size_t used, double held) const;
+  void expect_room(double bytes, double used, double held) const;
+  /// The same beside what the budget and the thread's step have.
+  void expect_room(double bytes, size_t used) const;
 
   size_t limit_;
   std::atomic<size_t> used_ = 0;

@@ -46,7 +46,7 @@ Axes inverse(const Axes& permutation) {
 }
 
 Sizes offsets(const Sizes& sizes, const Sizes& strides) {
-  MemoryBudget::expect_within(static_cast<double>(product(sizes)) * sizeof(int64_t));
+  MemoryBudget::add_scratch(static_cast<double>(product(sizes)) * sizeof(int64_t));
   Sizes result;
   result.reserve(product(sizes));
   for_each_offset(sizes, strides, [&](int64_t offset) { result.push_back(offset); });

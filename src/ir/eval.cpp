@@ -42,6 +42,7 @@ void Eval::run(const Node& node, std::span<const Tensor> inputs, Tensors& output
   Eval eval(node, inputs, outputs, context, bodies);
   const auto compute = [&] {
     expect_modest_results(eval);
+    const MemoryBudget::Step step(node.bodies.empty());
     node.op->eval(eval);
   };
   if (node.sources.empty()) return compute();

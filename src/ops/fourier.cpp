@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "core/elements.h"
+#include "core/memory.h"
 #include "ir/eval.h"
 #include "ops/signal.h"
 
@@ -37,10 +38,11 @@ std::optional<std::vector<size_t>> radices_of(size_t length) {
 class Transform {
  public:
   explicit Transform(size_t length)
-      : size_(radices_of(length) ? length : std::bit_ceil(2 * length - 1)),
-        radices_(*radices_of(size_)),
-        roots_(size_),
-        spare_(size_) {
+      : size_(radices_of(length) ? length : std::bit_ceil(2 * length - 1)), radices_(*radices_of(size_)) {
+    const size_t signals = size_ == length ? 3 : 5;  // With the caller's.
+    MemoryBudget::add_scratch(static_cast<double>(signals * size_ * sizeof(Complex)));
+    roots_.resize(size_);
+    spare_.resize(size_);
     constexpr size_t kFine = 32;  // Products of two roots are as good, and cost less than a sine each.
     for (size_t i = 0; i < size_; ++i)
       roots_[i] = i < kFine || i % kFine == 0 ? turn(i, size_) : times(roots_[i % kFine], roots_[i - i % kFine]);
@@ -114,8 +116,9 @@ class Transform {
 void Fourier::eval(Eval& e) const {
   std::vector<double> parts = widen<double>(e.input(0));
   if (parts.empty()) return narrow(parts, e.output());
-  Signal x(e.input(0).shape()[e.input(0).rank() - 2]);
-  Transform transform(x.size());
+  const size_t length = e.input(0).shape()[e.input(0).rank() - 2];
+  Transform transform(length);
+  Signal x(length);
   const int real = inverse ? 1 : 0;  // Swapping the two parts before and after reverses the direction.
   const double factor = inverse ? 1 / static_cast<double>(x.size()) : 1;
   for (double* row = parts.data(); row < parts.data() + parts.size(); row += 2 * x.size()) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "core/memory.h"
 #include "core/text.h"
 #include "formats/file_log.h"
 #include "formats/open.h"
+#include "formats/sizes.h"
 
 namespace ferrule {
 namespace {
@@ -32,14 +32,15 @@ TensorInfo describe(std::string name, std::optional<DType> dtype, const std::opt
 
 Network::Network(const std::string& path, const Options& options) : Network(Origin{.path = path}, options) {}
 
-Network::Network(Origin origin, const Options& options) {
+Network::Network(Origin origin, const Options& options) : budget_(std::make_shared<MemoryBudget>(options.max_memory)) {
   if (!origin.path.empty()) label_ = origin.path;
-  const auto budget = std::make_shared<MemoryBudget>(options.max_memory);
-  const MemoryBudget::Scope scope(budget);
   guarded([&] { open(std::move(origin), options); });
 }
 
-Network::Network(std::unique_ptr<ModelFile> file) : file_(std::move(file)) { list_parameters(); }
+Network::Network(std::unique_ptr<ModelFile> file, const Options& options)
+    : budget_(std::make_shared<MemoryBudget>(options.max_memory)), file_(std::move(file)) {
+  list_parameters();
+}
 
 void Network::open(Origin origin, const Options& options) {
   origin_ = std::move(origin);
@@ -75,11 +76,9 @@ void Network::list_parameters() {
 }
 
 void Network::override_shape(const std::string& name, const Sizes& sizes) {
-  Shape& shape = parameters_[input_index(name)].shape.emplace();
-  for (const int64_t size : sizes) {
-    expect(size >= -1, "the shape {} for input \"{}\" has a negative size; only -1 leaves a size open", sizes, name);
-    shape.push_back(size >= 0 ? size : Dim::symbol(fmt::format("{}.{}", name, shape.size())));
-  }
+  parameters_[input_index(name)].shape = open_shape(name + ".", sizes);
+  expect(std::ranges::all_of(sizes, [](int64_t size) { return size >= -1; }),
+         "the shape {} for input \"{}\" has a negative size; only -1 leaves a size open", sizes, name);
 }
 
 size_t Network::input_index(std::string_view name) const {

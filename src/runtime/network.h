@@ -3,6 +3,7 @@
 #include <new>
 
 #include "core/allowance.h"
+#include "core/memory.h"
 #include "ferrule/model.h"
 #include "formats/model_file.h"
 
@@ -18,11 +19,12 @@ struct Argument {
 class Network {
  public:
   /// Opens a file or folder, by those options that choose what to read: weights, shapes, inputs, outputs, signature.
+  /// All work on it is held to `max_memory`.
   explicit Network(const std::string& path, const Options& options = {});
   /// The same for an origin with either its path or its bytes, and perhaps its weights.
   Network(Origin origin, const Options& options);
   /// A model that is parsed already.
-  explicit Network(std::unique_ptr<ModelFile> file);
+  explicit Network(std::unique_ptr<ModelFile> file, const Options& options = {});
 
   const ModelFile& file() const { return *file_; }
   /// What messages call the model: its path.
@@ -47,9 +49,13 @@ class Network {
   /// The portable graph for one argument for each parameter. May throw `NeedsInputs`.
   Graph build(const std::vector<Argument>& arguments) const;
 
-  /// Runs `work` under an `Allowance`, and makes any failure in it an `Error` that names the model.
+  /// What pays for the model's memory.
+  const std::shared_ptr<MemoryBudget>& budget() const { return budget_; }
+
+  /// Runs `work` under the budget and an `Allowance`, and makes any failure in it an `Error` that names the model.
   template <class Work>
   decltype(auto) guarded(const Work& work, size_t input_bytes = 0) const {
+    const MemoryBudget::Scope scope(budget_);
     Allowance allowance(*file_bytes_, input_bytes);
     try {
       return work();
@@ -70,6 +76,7 @@ class Network {
   void override_shape(const std::string& name, const Sizes& sizes);
 
   std::string label_ = "model";
+  std::shared_ptr<MemoryBudget> budget_;
   Origin origin_;
   std::unique_ptr<std::atomic<size_t>> file_bytes_ = std::make_unique<std::atomic<size_t>>();
   std::unique_ptr<ModelFile> file_;

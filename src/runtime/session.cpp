@@ -78,9 +78,7 @@ struct Session::Call {
   }
 };
 
-Session::Session(Network network, const Options& options)
-    : network_(std::move(network)), budget_(std::make_shared<MemoryBudget>(options.max_memory)) {
-  const MemoryBudget::Scope scope(budget_);
+Session::Session(Network network, const Options& options) : network_(std::move(network)) {
   programs_ = network_.guarded([&] { return std::make_unique<Programs>(network_, options); });
   for (const InputSpec& input : network_.inputs()) {
     (input.fallback ? optional_inputs_ : inputs_).push_back(describe(input));
@@ -108,7 +106,7 @@ void Session::find_ties() {
 State Session::new_state() const {
   State state;
   state.stream_ = std::make_shared<State::Stream>();
-  state.stream_->model = budget_;
+  state.stream_->model = network_.budget();
   for (const StateSpec& spec : network_.file().state) state.stream_->tensors.push_back(spec.initial);
   return state;
 }
@@ -123,13 +121,13 @@ Tensors Session::arrange(const std::map<std::string, Tensor>& inputs) const {
 
 void Session::run(std::span<const Tensor> inputs, Tensors& outputs, const RunOptions& options,
                   std::vector<StepTime>* profile) const {
-  const MemoryBudget::Scope scope(budget_);
   const auto work = [&] {
     Tensors* state = nullptr;
     std::unique_lock<std::mutex> state_lock;
     if (options.state != nullptr) {
       State::Stream* stream = options.state->stream_.get();
-      expect(stream != nullptr && stream->model == budget_, "the state was not made by this model's new_state()");
+      expect(stream != nullptr && stream->model == network_.budget(),
+             "the state was not made by this model's new_state()");
       state_lock = std::unique_lock(stream->in_use, std::try_to_lock);
       expect(state_lock.owns_lock(), "the state is in use by another call; give each stream a state of its own");
       state = &stream->tensors;
@@ -146,7 +144,6 @@ void Session::run(std::span<const Tensor> inputs, Tensors& outputs, const RunOpt
 }
 
 std::pair<Graph, Tensors> Session::graph_for(std::span<const Tensor> inputs) const {
-  const MemoryBudget::Scope scope(budget_);
   const auto work = [&] {
     const Tensors arguments = complete(inputs, nullptr);
     Call call = {arguments, {}, {}, nullptr};

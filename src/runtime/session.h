@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/memory.h"
 #include "runtime/programs.h"
 
 namespace ferrule {
@@ -8,7 +7,7 @@ namespace ferrule {
 /// A network on a back end: what `Model`, the command and the Python module all run.
 class Session {
  public:
-  /// Compiles the network by those options that choose how to run: threads, precision, device, backend, max_memory.
+  /// Compiles the network by those options that choose how to run: threads, precision, device, backend.
   Session(Network network, const Options& options);
 
   const Network& network() const { return network_; }
@@ -47,7 +46,6 @@ class Session {
   void deliver(Tensors& results, Tensors& outputs, Tensors* state) const;
 
   Network network_;
-  std::shared_ptr<MemoryBudget> budget_;
   std::unique_ptr<Programs> programs_;
   std::vector<TensorInfo> inputs_;
   std::vector<TensorInfo> optional_inputs_;

@@ -32,7 +32,7 @@ Session session_of(std::vector<InputSpec> inputs, Build build, std::vector<State
   file->outputs = {{"y"}};
   file->state = std::move(state);
   file->function = std::move(build);
-  return {Network(std::move(file)), options};
+  return {Network(std::move(file), options), options};
 }
 
 int builds(const Session& session) { return static_cast<const MadeUp&>(session.network().file()).builds; }
@@ -119,9 +119,9 @@ TEST(Session, KeepsNothingFromAWrongCall) {
 }
 
 TEST(Session, RetriesNeitherAnInterruptionNorTheMemoryLimit) {
-  const Session session = session_of({open_vector("x")}, doubled, {}, {.backend = "reference", .max_memory = 1000});
+  const Session session = session_of({open_vector("x")}, doubled, {}, {.backend = "reference", .max_memory = 2000});
   EXPECT_THAT([&] { answer(session, {ones(1)}, {.poll = [] { fail("stop"); }}); }, fails_with("stop"));
-  EXPECT_THAT([&] { answer(session, {ones(1000)}); }, fails_with("memory limit of 1000"));
+  EXPECT_THAT([&] { answer(session, {ones(1000)}); }, fails_with("memory limit of 2000"));
   EXPECT_EQ(builds(session), 1);
   EXPECT_THAT(answer(session, {ones(1)}), ElementsAre(2));
 }

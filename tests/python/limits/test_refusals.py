@@ -127,6 +127,33 @@ def test_a_limit_of_the_users_replaces_the_default():
         ferrule.load(content, max_memory=2_300_000_000).run({"x": np.float32([1])})
 
 
+@pytest.mark.parametrize(
+    ("size", "nodes"),
+    [
+        (1_500_000, "f = Cast<to = 2>(e) y = Add(f, f)"),  # Either operand alone fits once it is widened.
+        (200_003, "f = Unsqueeze(e, ends) y = DFT(f)"),
+        (100_000, "y = SplitToSequence(e)"),
+    ],
+)
+def test_scratch_and_bookkeeping_count(size, nodes):
+    content = of_x(f"int64[1] s = {{{size}}}, int64[2] ends = {{0, 2}}", f"e = Expand(x, s) {nodes}")
+    with pytest.raises(ferrule.Error, match=MEMORY):
+        ferrule.load(content, backend="reference", max_memory=20 << 20).run({"x": [1]})
+    ferrule.load(content, backend="reference", max_memory=200 << 20).run({"x": [1]})
+
+
+def test_the_limit_holds_while_writing(command, tmp_path):
+    model, out = tmp_path / "model.onnx", tmp_path / "out.onnx"
+    graph = "(float[1, 999] x) => (y) { t = Transpose(w) s = Sin(t) y = MatMul(x, s) }"
+    model.write_bytes(parse(graph, w=np.eye(999, dtype="f")).SerializeToString())
+    assert MEMORY in command("convert", model, "-o", out, "--max-memory=1M", status=1).stderr
+    with pytest.raises(ferrule.Error, match=MEMORY):
+        ferrule.convert(model, out, max_memory=1 << 20)
+    with pytest.raises(ferrule.Error, match=MEMORY):
+        ferrule.quantize(model, out, weights_only=True, max_memory=1 << 20)
+    ferrule.convert(model, out, max_memory=1 << 26)
+
+
 def archive_bomb():
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_BZIP2) as archive:
