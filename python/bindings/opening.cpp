@@ -42,8 +42,10 @@ std::string to_path(nb::handle path) {
   return text;
 }
 
-Options reading_options(nb::handle shapes, nb::handle inputs, nb::handle outputs, nb::handle signature) {
+Options reading_options(nb::handle shapes, nb::handle inputs, nb::handle outputs, nb::handle signature,
+                        nb::handle max_memory) {
   Options options{.inputs = to_names(inputs), .outputs = to_names(outputs)};
+  options.max_memory = to_count<int64_t>(max_memory, "max_memory");
   if (!signature.is_none()) options.signature = to_text(signature);
   if (shapes.is_none()) return options;
   expect(nb::hasattr(shapes, "items"), "expected shapes by input name, got {}", nb::repr(shapes).c_str());

@@ -65,7 +65,7 @@ struct PythonTask {
     tasks::Settings settings;
     for (const auto [key, value] : values) settings.values[to_text(key)] = to_text(value);
     for (const nb::handle label : labels) settings.labels.push_back(to_text(label));
-    Options options = reading_options(shapes, nb::none(), outputs, nb::none());
+    Options options = reading_options(shapes, nb::none(), outputs, nb::none(), nb::none());
     if (!weights.is_none()) options.weights = to_path(weights);
     options.threads = threads;
     options.precision = precision;

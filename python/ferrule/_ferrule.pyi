@@ -103,6 +103,7 @@ def convert(
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     signature: str | None = None,
+    max_memory: int | None = None,
 ) -> int:
     """Writes a model out as simplified, standard ONNX, and returns the opset.
 
@@ -131,6 +132,7 @@ def quantize(
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     signature: str | None = None,
+    max_memory: int | None = None,
 ) -> dict[str, Any]:
     """Writes a model out as ONNX with 8-bit layers, from a folder of real inputs or with `weights_only`.
 

@@ -1,15 +1,30 @@
-#include "quantizing.h"
+#include "writing.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
+#include "firmware/convert.h"
 #include "opening.h"
 #include "quantize/quantize.h"
+#include "runtime/convert.h"
 
 namespace ferrule::python {
 namespace {
 
 using namespace nb::literals;
+
+int64_t convert(nb::handle model, nb::handle out, nb::handle opset, nb::handle weights, nb::handle shapes,
+                nb::handle inputs, nb::handle outputs, nb::handle signature, nb::handle max_memory) {
+  int number = 0;
+  expect(opset.is_none() || (nb::try_cast(opset, number) && number != 0), "expected an opset or None, got {}",
+         nb::repr(opset).c_str());
+  const std::string path = to_path(out);
+  const Network network = open_network(model, weights, reading_options(shapes, inputs, outputs, signature, max_memory));
+  const nb::gil_scoped_release unlocked;
+  if (!names_c_file(path)) return convert_to_onnx(network, path, number);
+  expect(number == 0, "C has no opset");
+  return convert_to_c(network, path).ram();
+}
 
 /// None, a number, or a sequence of numbers.
 std::vector<double> to_numbers(nb::handle value, std::string_view name) {
@@ -33,7 +48,8 @@ nb::dict to_dict(const QuantizeReport& report) {
 nb::dict quantize(nb::handle model, nb::handle out, nb::handle calibration, bool weights_only, int bits,
                   std::optional<double> max_error, nb::handle mean, nb::handle deviation, bool bgr,
                   std::optional<int> opset, std::optional<int> threads, nb::handle progress, nb::handle weights,
-                  nb::handle shapes, nb::handle inputs, nb::handle outputs, nb::handle signature) {
+                  nb::handle shapes, nb::handle inputs, nb::handle outputs, nb::handle signature,
+                  nb::handle max_memory) {
   const std::string folder = calibration.is_none() ? "" : to_path(calibration);
   expect(weights_only == folder.empty(), "expected either a calibration folder or weights_only=True");
   const auto tell = [&](std::string_view pass, size_t done, size_t total) {
@@ -44,7 +60,7 @@ nb::dict quantize(nb::handle model, nb::handle out, nb::handle calibration, bool
   const PictureScaling pictures{to_numbers(mean, "mean"), to_numbers(deviation, "std"), bgr};
   const QuantizeOptions options{folder, pictures, bits, max_error, opset.value_or(0), threads.value_or(0), tell};
   const std::string path = to_path(out);
-  const Network network = open_network(model, weights, reading_options(shapes, inputs, outputs, signature));
+  const Network network = open_network(model, weights, reading_options(shapes, inputs, outputs, signature, max_memory));
   return to_dict([&] {
     const nb::gil_scoped_release unlocked;
     return quantize_to_onnx(network, path, options);
@@ -53,12 +69,16 @@ nb::dict quantize(nb::handle model, nb::handle out, nb::handle calibration, bool
 
 }  // namespace
 
-void bind_quantize(nb::module_& module) {
+void bind_writing(nb::module_& module) {
+  module.def("convert", convert, "path_or_bytes"_a.none(), "out"_a.none(), "opset"_a = nb::none(), nb::kw_only(),
+             "weights"_a = nb::none(), "shapes"_a = nb::none(), "inputs"_a = nb::none(), "outputs"_a = nb::none(),
+             "signature"_a = nb::none(), "max_memory"_a = nb::none(),
+             "Writes a model out as simplified, standard ONNX, or as C.");
   module.def("quantize", quantize, "path_or_bytes"_a.none(), "out"_a.none(), "calibration"_a = nb::none(),
              nb::kw_only(), "weights_only"_a = false, "bits"_a = 8, "max_error"_a = nb::none(), "mean"_a = nb::none(),
              "std"_a = nb::none(), "bgr"_a = false, "opset"_a = nb::none(), "threads"_a = nb::none(),
              "progress"_a = nb::none(), "weights"_a = nb::none(), "shapes"_a = nb::none(), "inputs"_a = nb::none(),
-             "outputs"_a = nb::none(), "signature"_a = nb::none(),
+             "outputs"_a = nb::none(), "signature"_a = nb::none(), "max_memory"_a = nb::none(),
              "Writes a model out as ONNX with 8-bit layers, and returns the error of each.");
 }
 
