@@ -92,7 +92,7 @@ ferrule_part(tasks IF FERRULE_TASKS USES ferrule_runtime ferrule_formats_npy fer
 set_property(SOURCE tasks/segment.cpp tasks/text_boxes.cpp PROPERTY COMPILE_OPTIONS -O2)
 
 ferrule_part(quantize IF FERRULE_COMMAND FAST USES ferrule_runtime_convert ferrule_formats_npy ferrule_pictures)
-set_property(SOURCE quantize/ranges.cpp PROPERTY COMPILE_OPTIONS -ftree-vectorize)
+set_property(SOURCE quantize/samples.cpp PROPERTY COMPILE_OPTIONS -ftree-vectorize)
 
 ferrule_part(serve IF FERRULE_SERVER USES ferrule_runtime dependency::httplib dependency::json)
 

@@ -1,7 +1,6 @@
 #include "quantize/samples.h"
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 
 #include "core/elements.h"
@@ -15,14 +14,22 @@ namespace {
 
 std::string extension_of(const std::filesystem::path& path) { return lowercase(path.extension().string()); }
 
+bool is_finite(const Tensor& array) {
+  const auto all_finite = [](const auto& values) {
+    int strays = 0;                                                // With no early exit, the loop is vectorised.
+    for (const auto value : values) strays |= value - value != 0;  // NOLINT(misc-redundant-expression)
+    return strays == 0;
+  };
+  return array.dtype() == DType::f32 ? all_finite(array.elements<float>()) : all_finite(widen<double>(array));
+}
+
 /// The samples in an array, in the input's own type.
 Tensors as_samples(Tensor array, const InputSpec& input) {
   expect(array.size() > 0, "the array for \"{}\" is empty", input.name);
   if (is_float(array.dtype())) {
-    const std::vector<double> values = widen<double>(array);
-    expect(std::ranges::all_of(values, [](double value) { return std::isfinite(value); }),
-           "the array for \"{}\" has NaN or infinite values", input.name);
-    if (is_float(input.dtype)) array = make_tensor(input.dtype, array.shape(), values);
+    expect(is_finite(array), "the array for \"{}\" has NaN or infinite values", input.name);
+    if (is_float(input.dtype) && input.dtype != array.dtype())
+      array = make_tensor(input.dtype, array.shape(), widen<double>(array));
   } else if (is_integer(array.dtype()) && (input.dtype == DType::i64 || input.dtype == DType::i32)) {
     array = make_tensor(input.dtype, array.shape(), widen<int64_t>(array));
   }
@@ -55,6 +62,8 @@ Samples::Samples(const Network& network, const QuantizeOptions& options) : netwo
   expect(!paths_.empty(), "{}: the calibration folder has no .npy, .npz, .png, .jpg or .bmp files",
          options.calibration);
   std::ranges::sort(paths_);
+  for (size_t i = 0; i < kFewFiles && paths_.size() > kFewFiles; ++i)
+    std::swap(paths_[i], paths_[i * paths_.size() / kFewFiles]);
 }
 
 std::vector<Tensors> Samples::read(const std::string& path) const {
@@ -85,12 +94,13 @@ std::vector<Tensors> Samples::read(const std::string& path) const {
   return samples;
 }
 
-void Samples::for_each(std::string_view pass, size_t most, const std::function<void(const Tensors&)>& visit) const {
-  const size_t count = std::min(most, files());
-  for (size_t i = 0; i < count; ++i) {
-    const std::string& path = paths_[i * files() / count];
+void Samples::for_each(std::string_view pass, size_t first, size_t last,
+                       const std::function<void(const Tensors&)>& visit) const {
+  last = std::min(last, paths_.size());
+  for (size_t i = first; i < last; ++i) {
+    const std::string& path = paths_[i];
     with_context([&] { return path; }, [&] { std::ranges::for_each(read(path), visit); });
-    if (options_.progress) options_.progress(pass, i + 1, count);
+    if (options_.progress) options_.progress(pass, i + 1, last);
   }
 }
 

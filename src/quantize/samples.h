@@ -10,10 +10,13 @@ class Samples {
  public:
   Samples(const Network& network, const QuantizeOptions& options);
 
-  /// Calls `visit` with the graph's inputs for each sample. An error names the file. It reads `most` files at
-  /// most, which are spread evenly.
-  void for_each(std::string_view pass, size_t most, const std::function<void(const Tensors&)>& visit) const;
-  size_t files() const { return paths_.size(); }
+  /// Means settle long before ranges do, so they are taken from no more files than this.
+  static constexpr size_t kFewFiles = 32;
+
+  /// Calls `visit` with the graph's inputs for each sample of the files from `first` up to `last`, or to the end. The
+  /// first few files are spread evenly over the folder. An error names the file.
+  void for_each(std::string_view pass, size_t first, size_t last,
+                const std::function<void(const Tensors&)>& visit) const;
 
  private:
   std::vector<Tensors> read(const std::string& path) const;

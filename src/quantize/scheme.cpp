@@ -115,7 +115,23 @@ Graph Scheme::rebuild(const Replace& replace, const std::function<Values(const V
 }
 
 Graph Scheme::exposing(const Values& values) const {
-  return rebuild({}, [&](const ValueMap<Value>& copies) { return copies[values]; });
+  // Convolutions run with their channels last, so this transpose cancels the one that would follow them.
+  ValueMap<uint8_t> has_channels_first(graph_);
+  for (const auto& node : graph_.nodes) {
+    if (node->inputs.empty() || node->results.empty()) continue;
+    const Value value = {node.get()};
+    const bool keeps_layout = value.as<Activation>() || value.as<Unary>() || value.as<Binary>() || value.as<Pool>();
+    has_channels_first[value] = value.as<Conv>() ? !value.as<Conv>()->window.channels_last
+                                                 : keeps_layout && has_channels_first[value.operand(0)] != 0;
+  }
+  return rebuild({}, [&](const ValueMap<Value>& copies) {
+    Values outputs = copies[graph_.outputs];
+    for (const Value value : values) {
+      const bool turns = has_channels_first[value] != 0 && value.rank() == 4;
+      outputs.push_back(turns ? transpose(copies[value], {0, 2, 3, 1}) : copies[value]);
+    }
+    return outputs;
+  });
 }
 
 Value Scheme::rounded(Value value, Value old) const {
@@ -144,26 +160,30 @@ Value Scheme::apply(const Layer& layer, const Values& inputs) const {
   return conv(x, weights, bias, op->window, op->groups);
 }
 
-Graph Scheme::probing() const {
-  const ValueMap<uint8_t> marked = rounded_for_all();
+Graph Scheme::probing(std::span<const Scheme> schemes) {
+  const Scheme& first = schemes[0];
+  const ValueMap<uint8_t> marked = first.rounded_for_all();
   Values outputs;
   const auto probe = [&](Value old, Value right, const Values& inputs) {
-    const auto found = layer_of_.find(old.node);
-    if (found == layer_of_.end()) return right;
-    const Layer& layer = layers[found->second];
+    const auto found = first.layer_of_.find(old.node);
+    if (found == first.layer_of_.end()) return right;
+    const Value ending = first.layers[found->second].ending;
     const auto ended = [&](Value value) {
-      return layer.ending == old ? value : value.builder().add(layer.ending.node->op, {value});
+      return ending == old ? value : value.builder().add(ending.node->op, {value});
     };
-    const Value rough = apply(layer, inputs);
-    const Value miss = (marked[layer.ending] != 0 ? rounded(ended(rough), layer.ending) : ended(rough)) - ended(right);
-    Sizes places = axes_from(right, 0);
-    const Value size = sum(ended(right) * ended(right), places);
-    const Value squares = sum(miss * miss, places);
-    std::erase(places, layer.channel_axis());
-    outputs.insert(outputs.end(), {mean(rough - right, places), squares, size});
+    const Sizes all = axes_from(right, 0);
+    Sizes places = all;
+    std::erase(places, first.layers[found->second].channel_axis());
+    const Value wanted = ended(right);
+    outputs.push_back(sum(wanted * wanted, all));
+    for (const Scheme& scheme : schemes) {
+      const Value rough = scheme.apply(scheme.layers[found->second], inputs);
+      const Value miss = (marked[ending] != 0 ? scheme.rounded(ended(rough), ending) : ended(rough)) - wanted;
+      outputs.insert(outputs.end(), {mean(rough - right, places), sum(miss * miss, all)});
+    }
     return right;
   };
-  return rebuild(probe, [&](const ValueMap<Value>&) { return outputs; });
+  return first.rebuild(probe, [&](const ValueMap<Value>&) { return outputs; });
 }
 
 Graph Scheme::quantized() const {

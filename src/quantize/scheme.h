@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "quantize/ranges.h"
+#include "quantize/weights.h"
 
 namespace ferrule {
 
@@ -36,12 +36,13 @@ class Scheme {
   Values measured() const;
   Quantization& range_of(Value value) { return ranges[key(value)]; }
 
-  /// The graph with these tensors for outputs.
+  /// The graph with these tensors for outputs, after its own. Their elements may come in any order.
   Graph exposing(const Values& values) const;
 
-  /// For each layer, run on the float network's tensors, three outputs: the mean of the error of each channel, the sum
-  /// of its squares, and the sum of the squares of the right result.
-  Graph probing() const;
+  /// Tries the layers of some schemes of one graph on the float network's tensors. For each layer, the outputs are the
+  /// sum of the squares of the right result, and then for each scheme the mean of the error of each channel and the sum
+  /// of its squares.
+  static Graph probing(std::span<const Scheme> schemes);
 
   Graph quantized() const;
 

@@ -107,6 +107,77 @@ def test_the_reported_error_covers_every_file_of_a_large_folder(network, tmp_pat
     assert reported == pytest.approx(error_of(tmp_path / "q.onnx", network, samples), rel=0.02)
 
 
+def one_matmul(path, weights, rows=1, transposed=False):
+    node = helper.make_node("Gemm", ["x", "w"], ["y"], transB=transposed)
+    ports = [
+        helper.make_tensor_value_info(n, TensorProto.FLOAT, (rows, size))
+        for n, size in zip("xy", weights.shape, strict=True)
+    ]
+    stored = numpy_helper.from_array(np.ascontiguousarray(weights.T if transposed else weights, np.float32), "w")
+    graph = helper.make_graph([node], "net", ports[:1], ports[1:], [stored])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
+    return path
+
+
+def input_range(path):
+    """The scale and the zero point."""
+    graph = onnx.load(path).graph
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    return next([float(constants[name]) for name in node.input[1:]] for node in graph.node if node.input[0] == "x")
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+@pytest.mark.parametrize("growth", [1 / 3, 1, 3])
+@pytest.mark.parametrize("kind", ["laplace", "exponential"])
+def test_a_range_has_the_least_error_however_the_samples_grow(tmp_path, kind, growth, unit):
+    random = np.random.default_rng(6)
+    arrays = [(getattr(random, kind)(size=(3001, 33)) * unit * growth**i).astype(np.float32) for i in range(6)]
+    for number, array in enumerate(arrays):
+        np.save(tmp_path / f"{number}.npy", array)
+    ferrule.quantize(one_matmul(tmp_path / "m.onnx", np.eye(33), rows=3001), tmp_path / "q.onnx", tmp_path)
+    values = np.ravel(arrays).astype(np.float64)
+
+    def error(scale, zero):
+        return np.linalg.norm(np.clip(np.rint(values / scale), -zero, 255 - zero) * scale - values)
+
+    low, high = min(values.min(), 0), values.max()
+    ranges = [((high - low) * share / 255, round(-low / (high - low) * 255)) for share in np.linspace(0.6, 1, 9)]
+    assert error(*input_range(tmp_path / "q.onnx")) < 1.01 * min(error(*each) for each in ranges)
+
+
+def test_the_reported_error_covers_answers_too_large_to_keep(tmp_path):
+    random = np.random.default_rng(7)
+    model = one_matmul(tmp_path / "m.onnx", random.standard_normal((8, 2048)), rows=1024)
+    samples = [{"x": random.standard_normal((1024, 8), np.float32) * (1 + i)} for i in range(6)]
+    for number, feeds in enumerate(samples):
+        np.save(tmp_path / f"{number}.npy", feeds["x"])
+    reported = ferrule.quantize(model, tmp_path / "q.onnx", tmp_path)["error"]
+    assert reported == pytest.approx(error_of(tmp_path / "q.onnx", model, samples), rel=0.02)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("shape", [(1, 1), (33, 6), (70, 131)])
+@pytest.mark.parametrize(("bits", "block"), [(8, 100), (4, 32)])
+def test_weights_are_rounded_no_worse_than_over_their_whole_range(tmp_path, bits, block, shape, transposed):
+    weights = np.random.default_rng(8).laplace(size=shape) * np.logspace(-6, 6, shape[1])
+    model = one_matmul(tmp_path / "m.onnx", weights, shape[0], transposed)
+    ferrule.quantize(model, tmp_path / "q.onnx", weights_only=True, bits=bits)
+    rounded = ferrule.load(tmp_path / "q.onnx").run({"x": np.eye(shape[0], dtype=np.float32)})["y"]
+    for start in range(0, shape[0], block):
+        right, ours = weights[start : start + block], rounded[start : start + block]
+        scales = np.abs(right).max(0) / (2 ** (bits - 1) - 1)
+        plain = np.linalg.norm(np.rint(right / scales) - right / scales, axis=0)
+        assert (np.linalg.norm((ours - right) / scales, axis=0) < plain + 1e-3).all()
+
+
+@pytest.mark.parametrize("stray", [np.nan, np.inf, -np.inf])
+def test_weights_that_are_not_finite_are_refused(tmp_path, stray):
+    weights = np.ones((5, 7))
+    weights[2, 6] = stray
+    with pytest.raises(ferrule.Error, match="not all finite"):
+        ferrule.quantize(one_matmul(tmp_path / "m.onnx", weights), tmp_path / "q.onnx", weights_only=True)
+
+
 def test_leaves_the_worst_layers_in_float_to_meet_a_limit(network, folder, tmp_path, command):
     limit = ferrule.quantize(network, tmp_path / "q.onnx", folder)["error"] * 0.8
     arguments = ("--calibration", folder, "-o", tmp_path / "q.onnx", "--max-error", limit, "--json")
@@ -151,9 +222,7 @@ def test_pictures_are_prepared_as_pillow_does(network, tmp_path):
 
     def input_scale(calibration, **options):
         ferrule.quantize(network, tmp_path / "q.onnx", tmp_path / calibration, **options)
-        graph = onnx.load(tmp_path / "q.onnx").graph
-        scale = next(node.input[1] for node in graph.node if node.input[0] == "x")
-        return next(numpy_helper.to_array(tensor) for tensor in graph.initializer if tensor.name == scale)
+        return input_range(tmp_path / "q.onnx")[0]
 
     assert input_scale("pictures", mean=[100, 120, 140], std=60, bgr=True) == pytest.approx(input_scale("arrays"), 1e-4)
     with pytest.raises(ferrule.Error, match=r"a\.png: say how the model's pictures are scaled"):
