@@ -134,9 +134,10 @@ std::string Interface::source() const {
   std::string body = routine.can_fail ? fmt::format("  if (!{}) return false;\n", run) : fmt::format("  {};\n", run);
   if (carried_bytes_ > 0)
     body += fmt::format("  memcpy(state, (uint8_t *)arena + {}, {});\n", routine.arena_bytes, carried_bytes_);
-  return fmt::format("{}{}{}\n{} {{\n{}{}}}\n{}", kBanner, unit_.text(), prototypes(), run_signature(), body,
-                     routine.can_fail ? "  return true;\n" : "",
-                     has_state() ? fmt::format("\nvoid {}_reset(void *state) {{\n{}}}\n", prefix_, resets_) : "");
+  const std::string publics = fmt::format(
+      "{}\n{} {{\n{}{}}}\n{}", prototypes(), run_signature(), body, routine.can_fail ? "  return true;\n" : "",
+      has_state() ? fmt::format("\nvoid {}_reset(void *state) {{\n{}}}\n", prefix_, resets_) : "");
+  return unit_.text(kBanner, publics);
 }
 
 }  // namespace ferrule

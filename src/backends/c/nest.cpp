@@ -101,7 +101,7 @@ Coordinate Nest::moved(const Coordinate& place, const Dim& stride, const Dim& st
 
 std::string Nest::element(Value value, const Index& index) {
   if (const Tensor* tensor = constant_of(value); tensor != nullptr && tensor->size() == 1)
-    return code_.define(value.dtype(), literals(*tensor)[0]);
+    return code_.define(value.dtype(), literal(*tensor));
   if (function_.capacity_of(value) == 0) return code_.define(value.dtype(), "0");
   if (const auto centered = as_centered(value))
     return code_.define(value.dtype(), element(centered->integers, index) + plus(-centered->zero_point));

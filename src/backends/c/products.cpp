@@ -75,6 +75,7 @@ Tensor interleaved(const std::vector<double>& weights, int64_t depth, bool as_by
 
 std::vector<double> transposed(const std::vector<double>& values, const Sizes& shape, const Axes& permutation) {
   std::vector<double> moved;
+  moved.reserve(values.size());
   for_each_offset(permute(shape, permutation), permute(dense_strides(shape), permutation),
                   [&](int64_t offset) { moved.push_back(values[offset]); });
   return moved;

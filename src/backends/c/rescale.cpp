@@ -82,7 +82,7 @@ std::string Nest::quantized(Value value, const Index& index) {
   if (!affine) return code_.define(dtype, converted({DType::i32}, {dtype}, exactly()));
 
   const auto entry = [&](std::string_view role, const Tensor& table) {
-    return table.size() == 1 ? literals(table)[0] : at(function_.constant(role, table), to_shape(table.shape()), index);
+    return table.size() == 1 ? literal(table) : at(function_.constant(role, table), to_shape(table.shape()), index);
   };
   const Names operands = {element(affine->integers, index), entry("multipliers", affine->multipliers),
                           entry("offsets", affine->offsets)};

@@ -1,8 +1,9 @@
 #include "backends/c/syntax.h"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <cmath>
-#include <functional>
 
 #include "core/elements.h"
 #include "core/text.h"
@@ -10,12 +11,16 @@
 namespace ferrule::c {
 namespace {
 
-std::string real_literal(DType dtype, double value) {
+using Digits = std::array<char, 32>;
+
+template <class Real>
+std::string_view real_literal(Real value, Digits& digits) {
   if (std::isnan(value)) return "NAN";
   if (std::isinf(value)) return value > 0 ? "INFINITY" : "-INFINITY";
-  std::string text = dtype == DType::f32 ? fmt::format("{}", static_cast<float>(value)) : fmt::format("{}", value);
-  if (text.find_first_of(".e") == std::string::npos) text += ".0";
-  return dtype == DType::f32 ? text + "f" : text;
+  char* end = std::to_chars(digits.begin(), digits.end(), value, std::chars_format::general).ptr;
+  if (std::none_of(digits.begin(), end, [](char c) { return c == '.' || c == 'e'; })) end = std::copy_n(".0", 2, end);
+  if (std::is_same_v<Real, float>) *end++ = 'f';
+  return {digits.begin(), end};
 }
 
 bool is_in_word(char c) {
@@ -40,22 +45,30 @@ std::string kernel_name(std::string_view stem, DType dtype) {
   return fmt::format("fr_{}_{}", stem, replaced(type_name(dtype == DType::boolean ? DType::u8 : dtype), "_t", ""));
 }
 
-Names literals(const Tensor& tensor) {
+void for_each_literal(const Tensor& tensor, const std::function<void(std::string_view)>& take) {
   const DType dtype = tensor.dtype();
-  if (!is_native(dtype)) return literals(Tensor::borrow(bits_type(dtype), tensor.shape(), tensor.data()));
-  Names texts;
+  if (!is_native(dtype)) return for_each_literal(Tensor::borrow(bits_type(dtype), tensor.shape(), tensor.data()), take);
+  Digits digits;
   if (is_float(dtype)) {
-    for (const double value : widen<double>(tensor)) texts.push_back(real_literal(dtype, value));
+    for (const double value : widen<double>(tensor))
+      take(dtype == DType::f32 ? real_literal(static_cast<float>(value), digits) : real_literal(value, digits));
   } else if (dtype == DType::u32 || dtype == DType::u64) {
-    for (const uint64_t value : widen<uint64_t>(tensor)) texts.push_back(fmt::format("{:#x}", value));
+    for (const uint64_t value : widen<uint64_t>(tensor)) take(fmt::format("{:#x}", value));
   } else {
-    for (const int64_t value : widen<int64_t>(tensor))
-      texts.push_back(value == INT64_MIN ? "INT64_MIN" : std::to_string(value));
+    for (const int64_t value : widen<int64_t>(tensor)) {
+      const std::string_view text = {digits.begin(), std::to_chars(digits.begin(), digits.end(), value).ptr};
+      take(value == INT64_MIN ? "INT64_MIN" : text);
+    }
   }
-  return texts;
 }
 
-std::string literal(DType dtype, double value) { return literals(make_tensor<double>(dtype, {}, {value}))[0]; }
+std::string literal(const Tensor& scalar) {
+  std::string text;
+  for_each_literal(scalar, [&](std::string_view only) { text = only; });
+  return text;
+}
+
+std::string literal(DType dtype, double value) { return literal(make_tensor<double>(dtype, {}, {value})); }
 
 std::string call(std::string_view function, const Names& arguments) {
   return fmt::format("{}({})", function, join(arguments));

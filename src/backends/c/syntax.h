@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,8 @@ std::string type_name(DType dtype);
 std::string kernel_name(std::string_view stem, DType dtype);
 
 /// The elements of a tensor, or one number, as C expressions.
-Names literals(const Tensor& tensor);
+void for_each_literal(const Tensor& tensor, const std::function<void(std::string_view)>& take);
+std::string literal(const Tensor& scalar);
 std::string literal(DType dtype, double value);
 
 /// The expression that calls a function.

@@ -1,6 +1,8 @@
 #include "backends/c/unit.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "backends/c/library.h"
 
@@ -18,25 +20,36 @@ std::string indented(std::string_view body) {
   return text;
 }
 
+/// A large network has millions of these, so they are written in place.
+std::string elements_of(const Tensor& tensor) {
+  constexpr ptrdiff_t kLineWidth = 100;
+  constexpr size_t kRoom = 64;
+  std::string text;
+  text.reserve(5 * tensor.bytes());
+  std::array<char, kLineWidth + kRoom> line = {'\n', ' '};
+  char* const start = &line[2];
+  char* end = start;
+  for_each_literal(tensor, [&](std::string_view element) {
+    if (end - start >= kLineWidth) text.append(line.data(), std::exchange(end, start) - line.data());
+    *end++ = ' ';
+    end = std::ranges::copy(element, end).out;
+    *end++ = ',';
+  });
+  text.append(line.data(), end - line.data());
+  return text;
+}
+
 }  // namespace
 
 std::string Unit::constant(std::string_view stem, const Tensor& tensor) {
-  constexpr size_t kLineWidth = 100;
   const std::string type = type_name(tensor.dtype());
-  std::string elements = tensor.size() == 0 ? "0" : "";
-  size_t line_end = 0;
-  for (const std::string& element : literals(tensor)) {
-    if (elements.size() >= line_end) {
-      elements += "\n ";
-      line_end = elements.size() + kLineWidth;
-    }
-    elements.append(" ").append(element).append(",");
-  }
-  std::string& name = names_[type + elements];
+  std::string& name = names_[(type + " ").append(reinterpret_cast<const char*>(tensor.data()), tensor.bytes())];
   if (name.empty()) {
     const int64_t count = std::max<int64_t>(tensor.size(), 1);
     name = fmt::format("{}_{}", stem, ++stem_counts_[std::string(stem)]);
-    constants_ += fmt::format("static const {} {}[{}] = {{{}\n}};\n\n", type, name, count, elements);
+    constants_.push_back(fmt::format("static const {} {}[{}] = {{", type, name, count));
+    constants_.push_back(tensor.size() == 0 ? "0" : elements_of(tensor));
+    constants_.emplace_back("\n};\n\n");
     constant_bytes_ += count * static_cast<int64_t>(size_of(tensor.dtype()));
   }
   return name;
@@ -75,12 +88,23 @@ size_t Unit::counter(const void* generator, uint64_t start) {
   return entry->second;
 }
 
-std::string Unit::text() const {
-  return fmt::format(
-      "#include <limits.h>\n{}#include <stdbool.h>\n#include <stdint.h>\n#include <string.h>\n\n"
-      "#if INT_MAX < INT32_MAX\n#error \"This file needs an int of 32 bits\"\n#endif\n\n"
-      "/* ---- Kernels ---- */\n\n{}/* ---- Constants ---- */\n\n{}/* ---- The network ---- */\n\n{}",
-      uses_floats_ ? "#include <math.h>\n" : "", kernels_, constants_, functions_);
+std::string Unit::text(std::string_view head, std::string_view tail) const {
+  std::vector<std::string_view> pieces = {
+      head,
+      "#include <limits.h>\n",
+      uses_floats_ ? "#include <math.h>\n" : "",
+      "#include <stdbool.h>\n#include <stdint.h>\n#include <string.h>\n\n"
+      "#if INT_MAX < INT32_MAX\n#error \"This file needs an int of 32 bits\"\n#endif\n\n/* ---- Kernels ---- */\n\n",
+      kernels_,
+      "/* ---- Constants ---- */\n\n"};
+  pieces.insert(pieces.end(), constants_.begin(), constants_.end());
+  pieces.insert(pieces.end(), {"/* ---- The network ---- */\n\n", functions_, tail});
+  size_t size = 0;
+  for (const std::string_view piece : pieces) size += piece.size();
+  std::string text;
+  text.reserve(size);
+  for (const std::string_view piece : pieces) text += piece;
+  return text;
 }
 
 }  // namespace ferrule::c

@@ -27,8 +27,8 @@ class Unit {
   size_t counter(const void* generator, uint64_t start);
   const std::vector<uint64_t>& counters() const { return counters_; }
 
-  /// The headers and kernels that the functions need, the constants, and the functions.
-  std::string text() const;
+  /// The headers and kernels that the functions need, the constants, and the functions, between a head and a tail.
+  std::string text(std::string_view head = {}, std::string_view tail = {}) const;
 
   const Definition& definition(const std::string& name) const { return definitions_.at(name); }
   int64_t constant_bytes() const { return constant_bytes_; }
@@ -43,7 +43,7 @@ class Unit {
   std::map<const void*, size_t> generators_;
   std::vector<uint64_t> counters_;
   std::string kernels_;
-  std::string constants_;
+  Names constants_;  ///< In pieces, since one string would be copied each time that it grew.
   std::string functions_;
   int64_t constant_bytes_ = 0;
   bool uses_floats_ = false;

@@ -58,8 +58,9 @@ class Program {
       if (routine.outputs[i].varies) save(make_tensor(DType::i32, {rank}, outputs[i].shape()), rank);
     }
     if (routine.is_random) {
-      const Tensor counters = make_tensor(DType::u64, {std::ssize(unit_.counters())}, unit_.counters());
-      arguments.push_back(fmt::format("(uint64_t[]){{{}}}", join(c::literals(counters))));
+      c::Names counters;
+      for (const uint64_t counter : unit_.counters()) counters.push_back(fmt::format("{:#x}", counter));
+      arguments.push_back(fmt::format("(uint64_t[]){{{}}}", join(counters)));
     }
     const std::string call = c::call(routine.name, arguments);
     calls_ += (routine.can_fail ? fmt::format("if (!{}) abort();\n", call) : call + ";\n") + saves;
