@@ -87,6 +87,17 @@ function(ferrule_httplib)
   target_link_libraries(dependency::httplib INTERFACE ${ZLIB_LIBRARIES})
 endfunction()
 
+# libjpeg-turbo refuses to be built within another project, and needs an assembler to be fast, so it is never fetched.
+function(ferrule_jpeg)
+  find_package(JPEG)
+  if(NOT JPEG_FOUND)
+    message(FATAL_ERROR "The command needs libjpeg-turbo: install libjpeg-dev (Debian, Ubuntu) or libjpeg-turbo-devel "
+                        "(Fedora), or build only the library with -DFERRULE_COMMAND=OFF")
+  endif()
+  target_include_directories(dependency::jpeg INTERFACE ${JPEG_INCLUDE_DIRS})
+  target_link_libraries(dependency::jpeg INTERFACE ${JPEG_LIBRARIES})
+endfunction()
+
 # ferrule_find(TARGET...) defines those of the targets that are named dependency::NAME and do not exist yet.
 function(ferrule_find)
   foreach(target IN LISTS ARGN)
@@ -107,6 +118,8 @@ function(ferrule_find)
       ferrule_headers(highway hwy/highway.h .)
     elseif(name STREQUAL "httplib")
       ferrule_httplib()
+    elseif(name STREQUAL "jpeg")
+      ferrule_jpeg()
     elseif(name STREQUAL "json")
       ferrule_headers(json nlohmann/json.hpp include)
     elseif(name STREQUAL "protozero")

@@ -57,6 +57,6 @@ build() {
 
 apt_install ca-certificates ccache cmake g++ git lld-19 ninja-build pkg-config python3-dev python3-venv \
   libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libprotozero-dev libstb-dev libxxhash-dev libyaml-dev \
-  libcpp-httplib-dev libzip-dev nlohmann-json3-dev
+  libcpp-httplib-dev libjpeg-dev libzip-dev nlohmann-json3-dev
 [[ -x $root/.venv/bin/pip ]] || python3 -m venv "$root/.venv"
 PATH=$root/.venv/bin:$PATH

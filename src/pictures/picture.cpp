@@ -3,7 +3,6 @@
 #define STB_IMAGE_IMPLEMENTATION
 #define STB_IMAGE_STATIC
 #define STBI_ONLY_PNG
-#define STBI_ONLY_JPEG
 #define STBI_ONLY_BMP
 #define STBI_NO_STDIO
 #include <stb_image.h>
@@ -13,17 +12,18 @@
 #include <stb_image_write.h>
 
 #include <algorithm>
-#include <cstring>
 #include <memory>
 
 #include "core/check.h"
 #include "core/output_file.h"
 #include "core/text.h"
+#include "pictures/jpeg.h"
 
 namespace ferrule {
 namespace {
 
 constexpr std::string_view kPngSignature = "\x89PNG";
+constexpr std::string_view kJpegSignature = "\xff\xd8";
 
 /// An unsigned number in a file, or 0 past its end.
 size_t number_at(std::string_view bytes, size_t offset, size_t width, bool is_big_endian = true) {
@@ -40,7 +40,7 @@ std::string_view find_exif(std::string_view file) {
     for (size_t at = 8; at + 8 <= file.size(); at += 12 + number_at(file, at, 4)) {
       if (file.substr(at + 4, 4) == "eXIf") return file.substr(at + 8, number_at(file, at, 4));
     }
-  } else if (file.starts_with("\xff\xd8")) {
+  } else if (file.starts_with(kJpegSignature)) {
     constexpr size_t kStartOfScan = 0xffda;
     for (size_t at = 2; at + 10 <= file.size() && number_at(file, at, 2) != kStartOfScan;
          at += 2 + number_at(file, at + 2, 2)) {
@@ -68,6 +68,28 @@ bool is_short_bmp(std::string_view file, Extent extent) {
   return file.size() < number_at(file, 10, 4, false) + (extent.width * bits + 31) / 32 * 4 * extent.height;
 }
 
+Picture decode_png_or_bmp(std::string_view content) {
+  // The decoder does not report the size of a PNG that is past its own limit.
+  if (content.starts_with(kPngSignature) && content.size() >= 24 && content.substr(12, 4) == "IHDR") {
+    expect_within_limit(
+        {static_cast<int64_t>(number_at(content, 16, 4)), static_cast<int64_t>(number_at(content, 20, 4))});
+  }
+  const auto* data = reinterpret_cast<const stbi_uc*>(content.data());
+  const auto size = static_cast<int>(std::min<size_t>(content.size(), INT32_MAX));
+  int width = 0;
+  int height = 0;
+  const bool is_known = stbi_info_from_memory(data, size, &width, &height, nullptr) != 0;
+  expect(is_known, "this is not a PNG, JPEG or BMP picture");
+  const Extent extent{width, std::abs(int64_t{height})};  // A BMP that starts at the top has a negative height.
+  expect_within_limit(extent);
+  const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> pixels(
+      stbi_load_from_memory(data, size, &width, &height, nullptr, 3), stbi_image_free);
+  expect(pixels != nullptr && !is_short_bmp(content, extent), "the picture is damaged or cut short");
+  Picture picture({width, height});
+  std::copy_n(pixels.get(), picture.pixels.size(), picture.pixels.data());
+  return picture;
+}
+
 }  // namespace
 
 void expect_within_limit(Extent extent) {
@@ -87,29 +109,8 @@ bool is_picture_name(std::string_view path) {
 }
 
 Picture decode_picture(std::string_view content) {
-  // The decoder does not report the size of a PNG that is past its own limit.
-  if (content.starts_with(kPngSignature) && content.size() >= 24 && content.substr(12, 4) == "IHDR") {
-    expect_within_limit(
-        {static_cast<int64_t>(number_at(content, 16, 4)), static_cast<int64_t>(number_at(content, 20, 4))});
-  }
-  const auto* data = reinterpret_cast<const stbi_uc*>(content.data());
-  const auto size = static_cast<int>(std::min<size_t>(content.size(), INT32_MAX));
-  int width = 0;
-  int height = 0;
-  const bool is_known = stbi_info_from_memory(data, size, &width, &height, nullptr) != 0;
-  expect(is_known, "this is not a PNG, JPEG or BMP picture");
-  const Extent extent{width, std::abs(int64_t{height})};  // A BMP that starts at the top has a negative height.
-  expect_within_limit(extent);
-  // The decoder converts a JPEG's colours with vector code only if it is asked for a fourth byte.
-  const int channels = content.starts_with("\xff\xd8") ? 4 : 3;
-  const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> pixels(
-      stbi_load_from_memory(data, size, &width, &height, nullptr, channels), stbi_image_free);
-  expect(pixels != nullptr && !is_short_bmp(content, extent), "the picture is damaged or cut short");
-  Picture picture({width, height});
-  const stbi_uc* from = pixels.get();
-  for (uint8_t *to = picture.pixels.data(), *end = to + picture.pixels.size(); to < end; to += 3, from += channels)
-    std::memcpy(to, from, 3);
-  return orient(std::move(picture), orientation_of(find_exif(content)));
+  return orient(content.starts_with(kJpegSignature) ? decode_jpeg(content) : decode_png_or_bmp(content),
+                orientation_of(find_exif(content)));
 }
 
 Picture orient(Picture picture, int orientation) {

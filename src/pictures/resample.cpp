@@ -82,16 +82,32 @@ uint8_t to_byte(int32_t sum) { return std::clamp((sum + (1 << (kPillowBits - 1))
 
 void resample_row(const uint8_t* row, const Taps& taps, bool rounds, std::vector<int32_t>& result) {
   const Taps::Tap* tap = taps.list.data();
-  for (size_t i = 0; i < result.size(); i += 3) {
-    int32_t sums[3] = {};
-    for (int64_t k = 0; k < taps.count; ++k, ++tap) {
-      const uint8_t* pixel = row + int64_t{3} * tap->source;
-      sums[0] += pixel[0] * tap->weight;
-      sums[1] += pixel[1] * tap->weight;
-      sums[2] += pixel[2] * tap->weight;
+  const int64_t count = taps.count;
+  for (int32_t *to = result.data(), *end = to + result.size(); to < end; to += 3, tap += count) {
+    int32_t red = 0;
+    int32_t green = 0;
+    int32_t blue = 0;
+    const auto add = [&](const uint8_t* pixel, int32_t weight) {
+      red += pixel[0] * weight;
+      green += pixel[1] * weight;
+      blue += pixel[2] * weight;
+    };
+    // Away from the edges the pixels are adjacent, and need not be looked up.
+    int64_t k = 0;
+    if (tap[count - 1].source - tap->source == count - 1) {
+      for (const uint8_t* pixel = row + int64_t{3} * tap->source; k + 4 <= count; k += 4, pixel += 12) {
+        add(pixel, tap[k].weight);
+        add(pixel + 3, tap[k + 1].weight);
+        add(pixel + 6, tap[k + 2].weight);
+        add(pixel + 9, tap[k + 3].weight);
+      }
     }
-    for (int c = 0; c < 3; ++c) result[i + c] = rounds ? to_byte(sums[c]) : sums[c];
+    for (; k < count; ++k) add(row + int64_t{3} * tap[k].source, tap[k].weight);
+    to[0] = red;
+    to[1] = green;
+    to[2] = blue;
   }
+  if (rounds) std::ranges::transform(result, result.begin(), to_byte);
 }
 
 void across_then_down(const Picture& picture, ResampledAxis columns, ResampledAxis rows, PictureFilter filter,

@@ -21,6 +21,7 @@ CARRIED = {
     "bz2": "bzip2",
     "cpp-httplib": "cpp-httplib",
     "crypto": "OpenSSL",
+    "jpeg": "libjpeg-turbo",
     "ssl": "OpenSSL",
     "yaml-0": "LibYAML",
     "zip": "libzip",

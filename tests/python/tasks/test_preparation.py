@@ -50,10 +50,32 @@ def test_each_kind_of_picture(mode, kind):
 
 
 @pytest.mark.parametrize(("mode", "progressive"), [("L", False), ("RGB", False), ("RGB", True), ("CMYK", False)])
-def test_jpeg_is_within_rounding_of_pillows(mode, progressive):
-    content = encoded(Image.fromarray(noise(6, 8)).resize((64, 48)).convert(mode), "JPEG", progressive=progressive)
-    expected = np.array(Image.open(io.BytesIO(content)).convert("RGB"), int)
-    assert np.abs(read_picture(content) - expected).max() <= 3
+def test_jpeg_is_exactly_pillows(mode, progressive):
+    content = encoded(Image.fromarray(noise(6, 8)).resize((67, 45)).convert(mode), "JPEG", progressive=progressive)
+    np.testing.assert_array_equal(read_picture(content), Image.open(io.BytesIO(content)).convert("RGB"))
+
+
+def test_a_jpeg_may_have_oddities_that_lose_no_pixel():
+    content = encoded(Image.fromarray(noise(40, 40)), "JPEG")
+    tables = content.index(b"\xff\xdb")
+    for odd in (content[:-2], content + b"trailer", content[:tables] + b"junk" + content[tables:]):
+        np.testing.assert_array_equal(read_picture(odd), read_picture(content))
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_that_lacks_any_of_its_pixels_is_refused(options):
+    content = encoded(Image.fromarray(noise(24, 24)), "JPEG", **options)
+    for length in range(2, len(content) - 3):
+        with pytest.raises(ferrule.Error, match="damaged or cut short"):
+            read_picture(content[:length])
+
+
+def test_a_jpeg_cannot_ask_for_endless_passes():
+    content = encoded(Image.new("L", (8, 8)), "JPEG", progressive=True)
+    first_scan = content[content.index(b"\xff\xda") : content.index(b"\xff\xc4", content.index(b"\xff\xda"))]
+    whole = first_scan[:9] + b"\0" + first_scan[10:]  # With all its bits at once, a scan may come again.
+    with pytest.raises(ferrule.Error, match="over the limit of 500 scans"):
+        read_picture(content[: content.index(first_scan)] + whole * 600 + b"\xff\xd9")
 
 
 def test_16_bits_keep_their_high_byte():

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "pictures/picture.h"
+
+namespace ferrule {
+
+/// Decodes a JPEG file to the pixels that Pillow gives, as they are stored. Fails if any of them is lost.
+Picture decode_jpeg(std::string_view content);
+
+}  // namespace ferrule
