@@ -332,6 +332,16 @@ def markdown(outcomes: Sequence[Outcome]) -> str:
     return f"{markdown_table(titles, [cells(o) for o in outcomes if not o.failure])}\n{failures}"
 
 
+def start_up() -> str:
+    """Says what a command pays before it does anything, and what the peer would if it were one."""
+    starts = [["true"], [serving.program(), "--version"], [sys.executable, "-c", "import onnxruntime"]]
+    empty, ours, theirs = _best_times([_process(words) for words in starts])
+    return (
+        f"\nAn empty process takes {empty:.1f} ms, and `ferrule --version` {ours:.1f} ms. "
+        f"ONNX Runtime's times leave out the {theirs:.0f} ms of starting Python and importing it.\n"
+    )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("bench/run commands", description=__doc__)
     add = parser.add_argument
@@ -347,7 +357,7 @@ def main() -> int:
             print(job.__name__, file=sys.stderr)
             outcomes += measure(job, options.threads, Path(root))
 
-    print(text := markdown(outcomes), end="")
+    print(text := markdown(outcomes) + start_up(), end="")
     save_outcomes(options.out, "commands", text, list(map(asdict, outcomes)))
     return int(any(outcome.failure for outcome in outcomes))
 

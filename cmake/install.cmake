@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 if(FERRULE_COMMAND)
-  install(TARGETS ferrule_cli)
+  install(TARGETS ${FERRULE_PROGRAMS})
 endif()
 install(TARGETS ferrule_library EXPORT ferrule INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ferrule TYPE INCLUDE)

@@ -28,3 +28,20 @@ function(ferrule_pack_relocations target)
     target_link_options(${target} PRIVATE LINKER:-z,pack-relative-relocs)  # Older linkers warn and go on.
   endif()
 endfunction()
+
+# ferrule_program(TARGET NAME) links a program with no needless code or relocations, and puts it at the top of the
+# build folder.
+function(ferrule_program target name)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_link_options(${target} PRIVATE LINKER:--gc-sections ${fold_functions})
+  ferrule_pack_relocations(${target})
+endfunction()
+
+# ferrule_embed_cxx_library(TARGET) spares a program the binding of that library's symbols, which takes as long as
+# starting a process. Sanitizers and the CUDA plug-in need the shared one, as does any other C++ library.
+function(ferrule_embed_cxx_library target)
+  check_linker_flag(CXX -static-libstdc++ FERRULE_HAS_STATIC_LIBSTDCXX)
+  if(FERRULE_HAS_STATIC_LIBSTDCXX AND NOT FERRULE_CUDA AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+    target_link_options(${target} PRIVATE -static-libstdc++)
+  endif()
+endfunction()

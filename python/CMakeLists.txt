@@ -29,5 +29,5 @@ endforeach()
 
 if(SKBUILD)
   install(TARGETS _ferrule DESTINATION ferrule COMPONENT wheel)
-  install(TARGETS ferrule_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  install(TARGETS ${FERRULE_PROGRAMS} DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
 endif()

@@ -3,10 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include "backends/cpu/backend.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
+#include "cli/common/report.h"
 #include "cli/feeds.h"
-#include "cli/options.h"
 #include "cli/profile.h"
-#include "cli/report.h"
 #include "core/clock.h"
 #include "core/output_file.h"
 #include "runtime/session.h"

@@ -2,8 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/options.h"
-#include "cli/report.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
+#include "cli/common/report.h"
 #include "core/text.h"
 #include "firmware/convert.h"
 #include "formats/onnx_writer/write.h"

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <random>
 
-#include "cli/options.h"
-#include "cli/report.h"
+#include "cli/common/options.h"
+#include "cli/common/report.h"
 #include "core/elements.h"
 #include "formats/npy/npy.h"
 

@@ -2,8 +2,9 @@
 #include <set>
 
 #include "backends/cuda/host/plugin.h"
-#include "cli/options.h"
-#include "cli/report.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
+#include "cli/common/report.h"
 #include "core/text.h"
 #include "ir/rewriter.h"
 #include "runtime/network.h"

@@ -1,21 +1,16 @@
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
-#include <algorithm>
-#include <csignal>
-#include <cstdio>
+#include <unistd.h>
 
-#include "cli/command.h"
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+
+#include "cli/commands.h"
 #include "core/check.h"
-#include "core/text.h"
 
 namespace ferrule::cli {
 namespace {
 
-constexpr int kFailure = 1;
-constexpr int kWrongCall = 2;
-
-/// Stands for a command that the build leaves out, and says so whatever its arguments.
+/// Stands for a command that the build leaves out, and says so.
 class LeftOut final : public Command {
  public:
   LeftOut(std::string name, std::string_view option)
@@ -27,31 +22,28 @@ class LeftOut final : public Command {
   std::string_view option_;
 };
 
-void declare(CLI::App& app, const Parameter& parameter) {
-  const auto add = [&]<class T>(T* target) {
-    if constexpr (std::is_same_v<T, bool>) {
-      return app.add_flag(parameter.names, *target, parameter.help);
-    } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
-      // CLI11 would split a value in brackets, and take a later positional argument for one more value.
-      const auto append = [target](const std::string& value) { target->push_back(value); };
-      const bool is_positional = !parameter.names.starts_with('-');
-      return app.add_option(parameter.names, CLI::callback_t(), parameter.help)
-          ->allow_extra_args(is_positional)
-          ->take_all()
-          ->each(append);
-    } else {
-      return app.add_option(parameter.names, *target, parameter.help);
-    }
-  };
-  std::visit(add, parameter.target)->type_name(parameter.value)->required(parameter.is_required);
-}
+/// Becomes the server, a program of its own: loading its HTTP library takes longer than most commands do.
+class HandOver final : public Command {
+ public:
+  explicit HandOver(char** arguments) : Command("serve", kServeSummary), arguments_(arguments) {}
 
-int complain(std::string_view message, int status) {
-  std::fputs(fmt::format("ferrule: {}\n", message).c_str(), stderr);
-  return status;
-}
+  int run() override {
+    const std::string path = std::filesystem::read_symlink("/proc/self/exe").replace_filename("ferrule-serve");
+    execv(path.c_str(), arguments_);
+    fail("cannot start {}, which belongs beside this program: {}", path, std::strerror(errno));
+  }
 
-int dispatch(int count, char** arguments) {
+ private:
+  char** arguments_;
+};
+
+std::unique_ptr<Command> serve_command(char** arguments) { return std::make_unique<HandOver>(arguments); }
+
+}  // namespace
+}  // namespace ferrule::cli
+
+int main(int count, char** arguments) {
+  using namespace ferrule::cli;
   const std::unique_ptr<Command> commands[] = {
       run_command(),
       inspect_command(),
@@ -60,49 +52,7 @@ int dispatch(int count, char** arguments) {
       convert_command(),
       quantize_command(),
       FERRULE_TASKS ? predict_command() : std::make_unique<LeftOut>("predict", "FERRULE_TASKS"),
-      FERRULE_SERVER ? serve_command() : std::make_unique<LeftOut>("serve", "FERRULE_SERVER"),
+      FERRULE_SERVER ? serve_command(arguments) : std::make_unique<LeftOut>("serve", "FERRULE_SERVER"),
   };
-  CLI::App app("Runs trained neural networks from the files that they are already in.", "ferrule");
-  app.set_version_flag("--version", fmt::format("ferrule {}", version()));
-  app.require_subcommand(0, 1);
-  std::vector<std::string> names;
-  for (const auto& command : commands) {
-    names.push_back(command->name);
-    CLI::App& parser = *app.add_subcommand(command->name, command->summary);
-    parser.allow_extras(command->parameters.empty());
-    for (const Parameter& parameter : command->parameters) declare(parser, parameter);
-  }
-  if (count > 1 && arguments[1][0] != '-' && std::ranges::count(names, arguments[1]) == 0) {
-    throw UsageError(fmt::format("expected a command ({}), got \"{}\"", join(names), printable(arguments[1])));
-  }
-  try {
-    app.parse(count, arguments);
-  } catch (const CLI::Success& request) {
-    return app.exit(request);
-  } catch (const CLI::ParseError& error) {
-    throw UsageError(error.what());
-  }
-  for (const auto& command : commands) {
-    if (app.got_subcommand(command->name)) return command->run();
-  }
-  std::fputs(app.help().c_str(), stderr);
-  return kWrongCall;
-}
-
-}  // namespace
-}  // namespace ferrule::cli
-
-int main(int count, char** arguments) {
-  using namespace ferrule::cli;
-  std::signal(SIGXFSZ, SIG_IGN);  // A file that passes the size limit is then an error that cleans up after itself.
-  try {
-    const int status = dispatch(count, arguments);
-    return std::fflush(stdout) == 0 && !std::ferror(stdout) ? status : complain("cannot write the results", kFailure);
-  } catch (const UsageError& error) {
-    return complain(fmt::format("{} (see --help)", error.what()), kWrongCall);
-  } catch (const std::bad_alloc&) {
-    return complain("out of memory", kFailure);
-  } catch (const std::exception& error) {
-    return complain(error.what(), kFailure);
-  }
+  return dispatch(commands, count, arguments);
 }

@@ -5,9 +5,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "cli/options.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
+#include "cli/common/report.h"
 #include "cli/progress.h"
-#include "cli/report.h"
 #include "core/bytes.h"
 #include "core/check.h"
 #include "tasks/task.h"

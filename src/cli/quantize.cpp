@@ -3,9 +3,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "cli/options.h"
+#include "cli/commands.h"
+#include "cli/common/options.h"
+#include "cli/common/report.h"
 #include "cli/progress.h"
-#include "cli/report.h"
 #include "core/numbers.h"
 
 namespace ferrule::cli {

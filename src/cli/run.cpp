@@ -1,9 +1,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "cli/commands.h"
+#include "cli/common/options.h"
+#include "cli/common/report.h"
 #include "cli/feeds.h"
-#include "cli/options.h"
-#include "cli/report.h"
 #include "core/elements.h"
 #include "core/output_file.h"
 #include "core/text.h"

@@ -3,9 +3,10 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "cli/commands.h"
+#include "cli/common/options.h"
+#include "cli/common/report.h"
 #include "cli/feeds.h"
-#include "cli/options.h"
-#include "cli/report.h"
 #include "core/text.h"
 #include "runtime/session.h"
 

@@ -47,6 +47,7 @@ def install(requirement, folder):
 def assert_reads_digits(programs):
     folder = programs.parent
     assert "Passed" in run(programs / "ferrule", "verify", DIGITS, folder=folder)
+    assert "--port" in run(programs / "ferrule", "serve", "--help", folder=folder)
     run(sys.executable, "-m", "pip", "--python", programs / "python", "install", "pillow", folder=folder)
     assert "reads 3.14159265" in run(programs / "python", ROOT / "examples/read_digits.py", folder=folder)
 
@@ -77,7 +78,11 @@ def test_the_repository_runs_a_model(tmp_path):
 
 def test_the_wheel_needs_only_what_every_system_has(programs):
     (site,) = programs.parent.glob("lib/python*/site-packages")
-    for binary in [*site.glob("ferrule/*.so"), site / "ferrule.scripts/ferrule"]:
+    for binary in [
+        *site.glob("ferrule/*.so"),
+        site / "ferrule.scripts/ferrule",
+        site / "ferrule.scripts/ferrule-serve",
+    ]:
         found = re.findall(r"lib([\w+-]+)\.so\S* => (.*)", run("ldd", binary, folder=site))
         assert (
             {"c"}

@@ -13,6 +13,7 @@ trap 'rm -r "$work"' EXIT
 mv "$work/first" "$work/prefix"
 library=$(find "$work/prefix" -name libferrule.so)
 "$work/prefix/bin/ferrule" --version
+"$work/prefix/bin/ferrule" serve --help
 
 public='ferrule_[a-z_]+$|ferrule::(Model::|Tensor::|name_of|size_of|version)|.* for ferrule::Error$'
 if nm --dynamic --defined-only --demangle "$library" | cut -d' ' -f3- | grep -Ev "^($public)"; then

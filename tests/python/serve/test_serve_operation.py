@@ -1,8 +1,10 @@
 """Starting, stopping, tokens and overload."""
 
 import select
+import shutil
 import signal
 import socket
+import subprocess
 
 import numpy as np
 import pytest
@@ -129,3 +131,14 @@ def test_what_cannot_be_served_does_not_start(command, program, relu, tmp_path):
     assert "no datatype for sequence" in command("serve", path, "--port=0", status=1, timeout=120).stderr
     with Server(program, relu) as server:
         assert "cannot listen" in command("serve", relu, f"--port={server.port}", status=1, timeout=120).stderr
+
+
+def test_the_server_is_found_beside_the_real_command(program, tmp_path):
+    def ask_for_help(path):
+        return subprocess.run([path, "serve", "--help"], capture_output=True, text=True)
+
+    (link := tmp_path / "link").symlink_to(program)
+    assert "Usage: ferrule serve" in ask_for_help(link).stdout
+    alone = ask_for_help(shutil.copy(program, tmp_path))
+    assert alone.returncode == 1
+    assert f"cannot start {tmp_path}/ferrule-serve" in alone.stderr

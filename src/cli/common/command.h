@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <variant>
 
 #include "ferrule/model.h"
@@ -13,7 +14,7 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// An option or a positional argument. Commands declare them as data, so only main.cpp compiles the parser.
+/// An option or a positional argument. Commands declare them as data, so only dispatch.cpp compiles the parser.
 struct Parameter {
   std::string names;  ///< Such as "-o,--out", or "MODEL" for a positional argument.
   std::variant<bool*, int*, double*, std::string*, std::vector<std::string>*> target;
@@ -31,7 +32,7 @@ class Command {
 
   std::string name;
   std::string summary;
-  Parameters parameters;
+  Parameters parameters;  ///< With none, it is run whatever its arguments.
 
   /// Runs once the parameters are parsed, and returns the exit status.
   virtual int run() = 0;
@@ -41,13 +42,12 @@ class Command {
   void add(const Parameters& more) { parameters.insert(parameters.end(), more.begin(), more.end()); }
 };
 
-std::unique_ptr<Command> run_command();
-std::unique_ptr<Command> inspect_command();
-std::unique_ptr<Command> bench_command();
-std::unique_ptr<Command> verify_command();
-std::unique_ptr<Command> convert_command();
-std::unique_ptr<Command> serve_command();
-std::unique_ptr<Command> quantize_command();
-std::unique_ptr<Command> predict_command();
+/// The two programs describe `serve` alike.
+constexpr const char* kServeSummary = "Serve models over HTTP, by the Open Inference Protocol";
+
+using Commands = std::span<const std::unique_ptr<Command>>;
+
+/// Runs the command that a program's arguments name, reports its failure if it fails, and returns the exit status.
+int dispatch(Commands commands, int count, char** arguments);
 
 }  // namespace ferrule::cli

@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "cli/options.h"
-#include "cli/report.h"
+#include "cli/common/options.h"
+#include "cli/common/report.h"
 #include "serve/http.h"
 #include "serve/service.h"
 
@@ -52,7 +52,7 @@ void expect_between(std::string_view option, double given, double least, double 
 
 class Serve final : public Command {
  public:
-  Serve() : Command("serve", "Serve models over HTTP, by the Open Inference Protocol") {
+  Serve() : Command("serve", kServeSummary) {
     add({{"MODEL", &models_, "", "Each model's file or folder, or NAME=PATH", true},
          {"--host", &host_, "ADDRESS", "Default: 127.0.0.1. Any but loopback needs a token"},
          {"--port", &port_, "N", "Default: 8000. 0 takes a free one"},
@@ -150,7 +150,11 @@ class Serve final : public Command {
 };
 
 }  // namespace
-
-std::unique_ptr<Command> serve_command() { return std::make_unique<Serve>(); }
-
 }  // namespace ferrule::cli
+
+/// `ferrule serve` starts this program with its own arguments.
+int main(int count, char** arguments) {
+  using namespace ferrule::cli;
+  const std::unique_ptr<Command> commands[] = {std::make_unique<Serve>()};
+  return dispatch(commands, count, arguments);
+}

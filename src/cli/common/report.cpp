@@ -1,4 +1,4 @@
-#include "cli/report.h"
+#include "cli/common/report.h"
 
 #include <algorithm>
 #include <cmath>
