@@ -87,7 +87,7 @@ ferrule_part(verify USES ferrule_ir)
 ferrule_part(formats/npy IF FERRULE_COMMAND USES ferrule_core dependency::zip)
 
 ferrule_part(pictures IF FERRULE_COMMAND FAST USES ferrule_core dependency::jpeg dependency::stb)
-set_property(SOURCE pictures/resample.cpp PROPERTY COMPILE_OPTIONS -ftree-vectorize)
+set_property(SOURCE pictures/resample.cpp PROPERTY COMPILE_OPTIONS -ftree-vectorize -fno-math-errno)
 
 ferrule_part(tasks IF FERRULE_TASKS USES ferrule_runtime ferrule_formats_npy ferrule_formats_tflite_flat_table
                                          ferrule_pictures dependency::yaml)

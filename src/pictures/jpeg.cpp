@@ -1,6 +1,7 @@
 #include "pictures/jpeg.h"
 
 #include <cstdio>
+#include <cstdlib>
 #include <memory>
 
 // These need <cstdio> first, and the second needs the first.
@@ -17,10 +18,10 @@ namespace {
 constexpr int kMostScans = 500;  // Each takes a few bytes of the file and a pass over the picture.
 
 /// The exception passes through the library's frames, which own nothing, as its usual `longjmp` would.
-[[noreturn]] void refuse(j_common_ptr decoder) {
+[[noreturn]] void refuse(j_common_ptr coder) {
   char cause[JMSG_LENGTH_MAX];
-  decoder->err->format_message(decoder, cause);
-  fail("the picture is damaged or cut short ({})", cause);
+  coder->err->format_message(coder, cause);
+  fail("{} ({})", coder->is_decompressor ? "the picture is damaged or cut short" : "cannot encode the picture", cause);
 }
 
 /// The library only warns of damage, and makes up the pixels. Some warnings, though, are of harmless oddities.
@@ -71,6 +72,36 @@ Picture decode_jpeg(std::string_view content) {
     inks_to_light(inks, picture.at(0, y));
   }
   return picture;
+}
+
+std::string encode_jpeg(const Picture& picture) {
+  constexpr int kQuality = 92;
+  expect(std::max(picture.width, picture.height) <= JPEG_MAX_DIMENSION, "a JPEG has at most {} pixels a side",
+         JPEG_MAX_DIMENSION);
+  jpeg_error_mgr errors;
+  jpeg_compress_struct encoder = {.err = jpeg_std_error(&errors)};
+  errors.error_exit = refuse;
+  jpeg_create_compress(&encoder);
+  const std::unique_ptr<jpeg_compress_struct, decltype(&jpeg_destroy_compress)> cleanup(&encoder,
+                                                                                        jpeg_destroy_compress);
+  encoder.image_width = picture.width;
+  encoder.image_height = picture.height;
+  encoder.input_components = 3;
+  encoder.in_color_space = JCS_RGB;
+  jpeg_set_defaults(&encoder);
+  jpeg_set_quality(&encoder, kQuality, TRUE);
+  encoder.comp_info[0].h_samp_factor = encoder.comp_info[0].v_samp_factor = 1;
+  uint8_t* bytes = nullptr;
+  unsigned long size = 0;
+  jpeg_mem_dest(&encoder, &bytes, &size);
+  jpeg_start_compress(&encoder, TRUE);
+  for (int64_t y = 0; y < picture.height; ++y) {
+    auto* row = const_cast<uint8_t*>(picture.at(0, y));
+    jpeg_write_scanlines(&encoder, &row, 1);
+  }
+  jpeg_finish_compress(&encoder);
+  const std::unique_ptr<uint8_t, decltype(&std::free)> content(bytes, std::free);
+  return {reinterpret_cast<const char*>(content.get()), size};
 }
 
 }  // namespace ferrule

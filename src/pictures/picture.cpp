@@ -12,6 +12,7 @@
 #include <stb_image_write.h>
 
 #include <algorithm>
+#include <cstring>
 #include <memory>
 
 #include "core/check.h"
@@ -119,10 +120,17 @@ Picture orient(Picture picture, int orientation) {
   const bool flips_x = orientation == 2 || orientation == 3 || orientation >= 7;
   const bool flips_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   Picture upright(transposes ? Extent{picture.height, picture.width} : Extent{picture.width, picture.height});
-  for (int64_t y = 0; y < picture.height; ++y) {
-    for (int64_t x = 0; x < picture.width; ++x) {
-      const uint8_t* from = picture.at(flips_x ? picture.width - 1 - x : x, flips_y ? picture.height - 1 - y : y);
-      std::copy_n(from, 3, transposes ? upright.at(y, x) : upright.at(x, y));
+  // Within a band of columns, both pictures' rows stay in the cache.
+  constexpr int64_t kBand = 64;
+  const int64_t step = (flips_x ? -3 : 3) * (transposes ? upright.width : 1);
+  for (int64_t left = 0; left < picture.width; left += kBand) {
+    const int64_t count = std::min(kBand, picture.width - left);
+    const int64_t to_x = flips_x ? picture.width - 1 - left : left;
+    for (int64_t y = 0; y < picture.height; ++y) {
+      const int64_t to_y = flips_y ? picture.height - 1 - y : y;
+      const uint8_t* from = picture.at(left, y);
+      uint8_t* to = transposes ? upright.at(to_y, to_x) : upright.at(to_x, to_y);
+      for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * step, from + 3 * i, 3);
     }
   }
   return upright;
@@ -130,17 +138,19 @@ Picture orient(Picture picture, int orientation) {
 
 void write_picture(const std::string& path, const Picture& picture) {
   expect(is_picture_name(path), "{}: expected a name that ends in .png, .jpg or .bmp", path);
+  const std::string name = lowercase(path);
+  const bool is_png = name.ends_with(".png");
+  if (!is_png && !name.ends_with(".bmp"))
+    return write_file(path, {with_context([&] { return path; }, [&] { return encode_jpeg(picture); })});
   std::string content;
   const auto append = [](void* to, void* data, int size) {
     static_cast<std::string*>(to)->append(static_cast<const char*>(data), size);
   };
-  const std::string name = lowercase(path);
   const auto width = static_cast<int>(picture.width);
   const auto height = static_cast<int>(picture.height);
   const uint8_t* pixels = picture.pixels.data();
-  const int status = name.ends_with(".png")   ? stbi_write_png_to_func(append, &content, width, height, 3, pixels, 0)
-                     : name.ends_with(".bmp") ? stbi_write_bmp_to_func(append, &content, width, height, 3, pixels)
-                                              : stbi_write_jpg_to_func(append, &content, width, height, 3, pixels, 92);
+  const int status = is_png ? stbi_write_png_to_func(append, &content, width, height, 3, pixels, 0)
+                            : stbi_write_bmp_to_func(append, &content, width, height, 3, pixels);
   expect(status != 0, "{}: cannot encode the picture", path);
   write_file(path, {content});
 }

@@ -146,6 +146,56 @@ void across_then_down(const Picture& picture, ResampledAxis columns, ResampledAx
   }
 }
 
+/// Reads a picture between its pixels, as OpenCV's bicubic filter does with a replicated border.
+class CubicSampler {
+ public:
+  explicit CubicSampler(const Picture& picture) : picture_(picture) {
+    for (int step = 0; step < kSteps; ++step) {
+      for (int i = 0; i < 4; ++i)
+        weights_[step][i] = static_cast<float>(cubic(static_cast<double>(step) / kSteps + 1 - i, -0.75));
+    }
+    for (int level = 0; level < 256; ++level) levels_[level] = static_cast<float>(level);
+  }
+
+  void read(Point place, uint8_t* result) const {
+    const Nearby across = near(place.x, picture_.width);
+    const Nearby down = near(place.y, picture_.height);
+    float red = 0;
+    float green = 0;
+    float blue = 0;
+    for (int j = 0; j < 4; ++j) {
+      const uint8_t* row = picture_.at(0, down.pixels[j]);
+      const auto along_row = [&](int channel) {
+        const auto term = [&](int i) { return across.weights[i] * levels_[row[3 * across.pixels[i] + channel]]; };
+        return (term(0) + term(1)) + (term(2) + term(3));
+      };
+      red += down.weights[j] * along_row(0);
+      green += down.weights[j] * along_row(1);
+      blue += down.weights[j] * along_row(2);
+    }
+    for (const float sum : {red, green, blue}) *result++ = std::clamp<int64_t>(std::lrint(sum), 0, 255);
+  }
+
+ private:
+  static constexpr int kSteps = 32;  ///< OpenCV rounds places to this fraction of a pixel.
+
+  /// The four pixels around a place on an axis, and their weights.
+  struct Nearby {
+    std::array<int64_t, 4> pixels;
+    const float* weights;
+  };
+
+  Nearby near(double place, int64_t size) const {
+    const int64_t steps = std::llrint((place > -2 ? std::min(place, 1e9) : -2) * kSteps);
+    const auto pixel = [&](int offset) { return std::clamp<int64_t>((steps >> 5) + offset, 0, size - 1); };
+    return {{pixel(-1), pixel(0), pixel(1), pixel(2)}, weights_[steps & (kSteps - 1)]};
+  }
+
+  const Picture& picture_;
+  float weights_[kSteps][4];
+  float levels_[256];  ///< Looking a byte up is quicker than converting it.
+};
+
 }  // namespace
 
 void resample(const Picture& picture, ResampledAxis columns, ResampledAxis rows, PictureFilter filter,
@@ -174,29 +224,15 @@ Picture rectify(const Picture& picture, const Quad& quad, Extent extent) {
   const Point across{b.x - a.x + g * b.x, b.y - a.y + g * b.y};
   const Point down{d.x - a.x + h * d.x, d.y - a.y + h * d.y};
 
-  constexpr int kSteps = 32;  // OpenCV rounds places to this fraction of a pixel.
-  float weights[kSteps][4];
-  for (int i = 0; i < 4 * kSteps; ++i) {
-    const int step = i / 4;
-    weights[step][i % 4] = static_cast<float>(cubic(static_cast<double>(step) / kSteps + 1 - i % 4, -0.75));
-  }
-  const auto to_steps = [](double place) { return std::llrint(std::fmin(std::fmax(place, -2.0), 1e9) * kSteps); };
-
+  const CubicSampler sampler(picture);
   Picture result(extent);
   for (int64_t y = 0; y < extent.height; ++y) {
     for (int64_t x = 0; x < extent.width; ++x) {
       const double u = static_cast<double>(x) / static_cast<double>(extent.width);
       const double v = static_cast<double>(y) / static_cast<double>(extent.height);
-      const int64_t column = to_steps((a.x + u * across.x + v * down.x) / (1 + g * u + h * v));
-      const int64_t row = to_steps((a.y + u * across.y + v * down.y) / (1 + g * u + h * v));
-      float sums[3] = {};
-      for (int i = 0; i < 16; ++i) {
-        const float weight = weights[row & (kSteps - 1)][i / 4] * weights[column & (kSteps - 1)][i % 4];
-        const uint8_t* pixel = picture.at(std::clamp<int64_t>((column >> 5) - 1 + i % 4, 0, picture.width - 1),
-                                          std::clamp<int64_t>((row >> 5) - 1 + i / 4, 0, picture.height - 1));
-        for (int k = 0; k < 3; ++k) sums[k] += weight * static_cast<float>(pixel[k]);
-      }
-      for (int k = 0; k < 3; ++k) result.at(x, y)[k] = std::clamp<int64_t>(std::lrint(sums[k]), 0, 255);
+      const double scale = 1 + g * u + h * v;
+      sampler.read({(a.x + u * across.x + v * down.x) / scale, (a.y + u * across.y + v * down.y) / scale},
+                   result.at(x, y));
     }
   }
   return result;

@@ -119,6 +119,20 @@ def test_a_table(classify):
     assert classify("in/a.png").stdout.split() == ["score", "label", "0.750", '"b"', "0.250", "007"]
 
 
+def test_each_format_holds_the_same_drawing(classify, tmp_path):
+    for name in ("out.png", "out.bmp", "out.jpeg"):
+        classify("in/a.png", "-o", name)
+    png, bmp, jpeg = (Image.open(tmp_path / name) for name in ("out.png", "out.bmp", "out.jpeg"))
+    np.testing.assert_array_equal(bmp, png)
+    png.save(tmp_path / "pillow.jpg", quality=92, subsampling=0)
+    np.testing.assert_array_equal(jpeg, Image.open(tmp_path / "pillow.jpg"))
+
+
+def test_a_drawing_too_wide_for_jpeg_is_refused(classify, tmp_path):
+    Image.new("RGB", (70000, 2)).save(tmp_path / "wide.png")
+    assert "out.jpg: a JPEG has at most 65500" in classify("wide.png", "-o", "out.jpg", status=1).stderr
+
+
 def test_a_bad_picture_does_not_stop_a_folder(classify, tmp_path):
     for name in ("b.png", "notes.txt", "._a.png"):
         (tmp_path / "in" / name).write_text("no picture")

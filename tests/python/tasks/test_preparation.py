@@ -88,9 +88,9 @@ def test_16_bits_keep_their_high_byte():
 def test_exif_turns_a_picture_upright(kind, orientation):
     exif = Image.Exif()
     exif[0x112] = orientation
-    content = encoded(Image.fromarray(noise(9, 14)).convert("L"), kind, exif=exif)
+    content = encoded(Image.fromarray(noise(70, 131)), kind, exif=exif)
     expected = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("RGB")
-    np.testing.assert_allclose(read_picture(content).astype(int), np.array(expected, int), atol=1)
+    np.testing.assert_array_equal(read_picture(content), expected)
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP"])
