@@ -77,8 +77,9 @@ ferrule_part(runtime/convert USES ferrule_runtime ferrule_formats_onnx_writer)
 
 ferrule_part(backends/c USES ferrule_plan ferrule_rewrite)
 include(backends/c/kernels/embed.cmake)
-# These write out each weight.
-set_property(SOURCE backends/c/syntax.cpp backends/c/unit.cpp PROPERTY COMPILE_OPTIONS -O2)
+# These search for the least memory, and write out each weight.
+set_property(SOURCE backends/c/memory.cpp backends/c/order.cpp backends/c/syntax.cpp backends/c/unit.cpp
+             PROPERTY COMPILE_OPTIONS -O2)
 
 ferrule_part(firmware USES ferrule_runtime ferrule_backends_c)
 

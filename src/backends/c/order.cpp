@@ -8,8 +8,10 @@
 namespace ferrule::c {
 namespace {
 
+using Flags = std::vector<uint8_t>;  // These compare many times faster than packed bits.
+
 struct Prefix {
-  std::vector<bool> is_done;
+  Flags is_done;
   std::vector<size_t> order = {};
   int64_t alive = 0;
   int64_t peak = 0;
@@ -50,10 +52,10 @@ class Search {
     }
     std::ranges::sort(moves);
     std::vector<Prefix> longer;
-    std::set<std::vector<bool>> seen;
+    std::set<Flags> seen;
     for (const auto& [peak, alive, prefix, step] : moves) {
-      std::vector<bool> is_done = prefixes[prefix].is_done;
-      is_done[step] = true;
+      Flags is_done = prefixes[prefix].is_done;
+      is_done[step] = 1;
       if (!seen.insert(is_done).second) continue;
       longer.push_back({std::move(is_done), prefixes[prefix].order, alive, peak});
       longer.back().order.push_back(step);
@@ -100,7 +102,7 @@ std::vector<size_t> leanest_order(const std::vector<Step>& steps, const std::vec
   // The work grows as the width times the square of the steps.
   const size_t width = std::min<size_t>(kMostSteps * kMostSteps / (steps.size() * steps.size()), 500);
   const Search search(steps, buffers);
-  std::vector<Prefix> prefixes = {{std::vector<bool>(steps.size())}};
+  std::vector<Prefix> prefixes = {{Flags(steps.size())}};
   for (size_t i = 0; i < steps.size(); ++i) prefixes = search.extend(prefixes, width);
   return prefixes[0].order;
 }
