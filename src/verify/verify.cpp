@@ -135,9 +135,10 @@ class Verifier {
   void pair_outputs() {
     const std::vector<std::string>& ours = subject_.graph.output_names;
     const std::vector<std::string>& theirs = judge_.graph.output_names;
+    std::map<std::string_view, size_t> places;
+    for (size_t i = 0; i < theirs.size(); ++i) places.emplace(theirs[i], i);
     for (size_t i = 0; i < ours.size(); ++i) {
-      const auto found = std::ranges::find(theirs, ours[i]);
-      if (found != theirs.end()) pairs_.emplace_back(i, found - theirs.begin());
+      if (places.contains(ours[i])) pairs_.emplace_back(i, places[ours[i]]);
     }
     if (pairs_.empty() && ours.size() == theirs.size()) {
       for (size_t i = 0; i < ours.size(); ++i) pairs_.emplace_back(i, i);
