@@ -23,7 +23,7 @@ check() {
   { grep -E "$pattern" <<<"$files" || true; } | xargs -r -d '\n' "$@" || status=1
 }
 
-check '\.(c|cpp|h)$' clang-format-19 --dry-run --Werror
+check '\.(c|cpp|cuh|h)$' clang-format-19 --dry-run --Werror
 check '\.pyi?$' ruff check --quiet
 check '\.pyi?$' ruff format --quiet --diff
 check '^(bench|examples|python|scripts)/.*\.pyi?$' mypy --no-error-summary

@@ -5,6 +5,8 @@
 A clean result is remembered by the content of the source, of the project headers that it includes and of the
 configuration, so it holds across clones. The cache is safe to delete.
 
+A source that CMake does not compile, such as a kernel that is embedded as text, is read with plain flags.
+
 The files that changed last come first. With FERRULE_TIDY_SECONDS set, none is begun after that long.
 """
 
@@ -20,6 +22,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 CLANG_TIDY = "clang-tidy-19"
 ROOT = Path(__file__).resolve().parent.parent
@@ -27,7 +30,10 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ferr
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
 DEADLINE = time.monotonic() + float(os.environ.get("FERRULE_TIDY_SECONDS", math.inf))
 GCC_ONLY_FLAG = "-fno-tree-scev-cprop"
-INCLUDE_FOLDERS = [ROOT, ROOT / "include", ROOT / "src", ROOT / "tests"]
+INCLUDE_FOLDERS = [
+    ROOT / name for name in ("", "include", "src", "tests", "src/backends/c/kernels", "scripts/stand_ins")
+]
+STANDARDS = {".c": "-std=c99", ".cpp": "-std=c++20"}
 
 
 @functools.cache
@@ -54,6 +60,32 @@ def latest_first(files: list[Path]) -> list[Path]:
     history = dict.fromkeys(subprocess.run(command, capture_output=True, text=True).stdout.splitlines())
     ages = {ROOT / name: age for age, name in enumerate(history)}
     return sorted(files, key=lambda file: ages.get(file, -1))
+
+
+def plain_commands(compiled: set[Path]) -> list[dict[str, Any]]:
+    """Returns compile commands for the other sources, except those that need the CUDA toolkit."""
+    command = [
+        "git",
+        "-C",
+        str(ROOT),
+        "ls-files",
+        "--cached",
+        "--others",
+        "--exclude-standard",
+        "*.c",
+        "*.cpp",
+        ":!*/cuda/*",
+    ]
+    sources = {ROOT / name for name in subprocess.run(command, capture_output=True, text=True).stdout.splitlines()}
+    includes = [f"-I{folder}" for folder in INCLUDE_FOLDERS]
+    return [
+        {"directory": str(ROOT), "file": str(file), "arguments": ["cc", STANDARDS[file.suffix], *includes, str(file)]}
+        for file in sources - compiled
+    ]
+
+
+def sources_of(commands: list[dict[str, Any]]) -> set[Path]:
+    return {Path(entry["directory"], entry["file"]).resolve() for entry in commands}
 
 
 def sources_covering(files: list[Path], compiled: list[Path]) -> list[Path]:
@@ -93,11 +125,12 @@ def main() -> int:
     database = build / "compile_commands.json"
     if not database.exists():
         sys.exit(f"{database} is missing: run `cmake --preset dev`, or name another build folder in FERRULE_BUILD")
-    compiled = sorted({Path(entry["directory"], entry["file"]).resolve() for entry in json.loads(database.read_text())})
+    commands = json.loads(database.read_text().replace(GCC_ONLY_FLAG, ""))
+    commands += plain_commands(sources_of(commands))
     CACHE.mkdir(parents=True, exist_ok=True)
-    sources = sources_covering(latest_first(files), [source for source in compiled if source.exists()])
+    sources = sources_covering(latest_first(files), sorted(filter(Path.exists, sources_of(commands))))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        Path(folder, database.name).write_text(database.read_text().replace(GCC_ONLY_FLAG, ""))
+        Path(folder, database.name).write_text(json.dumps(commands))
         results = list(pool.map(functools.partial(is_clean, Path(folder)), sources))
     if None in results:
         print(f"clang-tidy ran out of time, and left the oldest {results.count(None)} of {len(results)} sources")

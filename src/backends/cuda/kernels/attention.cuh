@@ -12,7 +12,9 @@ inline uint32 word_of(const Pack<float16, 2>& pair) { return word_of(pair.at[0],
 inline uint32 word_of(float low, float high) { return word_of(to<float16>(low), to<float16>(high)); }
 
 // The four lanes that share a row.
-template <class Combine> inline float across_row(float x, Combine combine) { return across_lanes<128, 4, 1>(x, combine); }
+template <class Combine> inline float across_row(float x, Combine combine) {
+  return across_lanes<128, 4, 1>(x, combine);
+}
 
 template <int kDepth, int kWidth, bool kIsAligned, bool kHasBias, bool kZeroesNanRows, class Bias>
 inline void attend(Matrix<float16> q, Matrix<float16> k, Matrix<float16> v, Matrix<Bias> bias, Matrix<float16> out,
@@ -117,8 +119,8 @@ inline void attend(Matrix<float16> q, Matrix<float16> k, Matrix<float16> v, Matr
     const float factor = 1 / total;
 #pragma unroll
     for (int n = 0; n < kWidth / 8; ++n) {
-      const Pack<float16, 2> pair = {{to<float16>(is_zero ? 0 : sums[n][2 * h] * factor),
-                                      to<float16>(is_zero ? 0 : sums[n][2 * h + 1] * factor)}};
+      const Pack<float16, 2> pair = {
+          {to<float16>(is_zero ? 0 : sums[n][2 * h] * factor), to<float16>(is_zero ? 0 : sums[n][2 * h + 1] * factor)}};
       if (first_row + 8 * h < queries) store<2, kIsAligned>(out.data + rows[h] * out.pitch + 8 * n + 2 * t, 1, pair);
     }
   }

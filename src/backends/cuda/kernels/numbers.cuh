@@ -10,9 +10,15 @@ using uint32 = unsigned;
 using uint64 = unsigned long long;
 using float32 = float;
 using float64 = double;
-struct float16 { uint16 bits; };
-struct bfloat16 { uint16 bits; };
-struct boolean { uint8 byte; };
+struct float16 {
+  uint16 bits;
+};
+struct bfloat16 {
+  uint16 bits;
+};
+struct boolean {
+  uint8 byte;
+};
 
 template <class T, class U> constexpr bool kSame = false;
 template <class T> constexpr bool kSame<T, T> = true;
@@ -51,21 +57,42 @@ template <class T, class W> inline T to(W x) {
 
 namespace op {
 
-#define FROM_LIBRARY(name, function) \
+#define FROM_LIBRARY(name, function)                      \
   inline float name(float x) { return ::function##f(x); } \
   inline double name(double x) { return ::function(x); }
 #define ROUNDING(name, function) \
-  FROM_LIBRARY(name, function) \
+  FROM_LIBRARY(name, function)   \
   template <class W> inline W name(W x) { return x; }
-ROUNDING(floor, floor) ROUNDING(ceil, ceil) ROUNDING(round, rint) ROUNDING(trunc, trunc)
-FROM_LIBRARY(abs, fabs) FROM_LIBRARY(sqrt, sqrt) FROM_LIBRARY(erf, erf)
-FROM_LIBRARY(exp, exp) FROM_LIBRARY(expm1, expm1) FROM_LIBRARY(log, log) FROM_LIBRARY(log1p, log1p)
-FROM_LIBRARY(sin, sin) FROM_LIBRARY(cos, cos) FROM_LIBRARY(tan, tan)
-FROM_LIBRARY(asin, asin) FROM_LIBRARY(acos, acos) FROM_LIBRARY(atan, atan)
-FROM_LIBRARY(sinh, sinh) FROM_LIBRARY(cosh, cosh) FROM_LIBRARY(tanh, tanh)
-FROM_LIBRARY(asinh, asinh) FROM_LIBRARY(acosh, acosh) FROM_LIBRARY(atanh, atanh)
+ROUNDING(floor, floor)
+ROUNDING(ceil, ceil)
+ROUNDING(round, rint)
+ROUNDING(trunc, trunc)
+FROM_LIBRARY(abs, fabs)
+FROM_LIBRARY(sqrt, sqrt)
+FROM_LIBRARY(erf, erf)
+FROM_LIBRARY(exp, exp)
+FROM_LIBRARY(expm1, expm1)
+FROM_LIBRARY(log, log)
+FROM_LIBRARY(log1p, log1p)
+FROM_LIBRARY(sin, sin)
+FROM_LIBRARY(cos, cos)
+FROM_LIBRARY(tan, tan)
+FROM_LIBRARY(asin, asin)
+FROM_LIBRARY(acos, acos)
+FROM_LIBRARY(atan, atan)
+FROM_LIBRARY(sinh, sinh)
+FROM_LIBRARY(cosh, cosh)
+FROM_LIBRARY(tanh, tanh)
+FROM_LIBRARY(asinh, asinh)
+FROM_LIBRARY(acosh, acosh)
+FROM_LIBRARY(atanh, atanh)
 
-template <class W> inline W neg(W x) { if constexpr (kReal<W>) return -x; else return W(0 - uint64(x)); }
+template <class W> inline W neg(W x) {
+  if constexpr (kReal<W>)
+    return -x;
+  else
+    return W(0 - uint64(x));
+}
 template <class W> inline W abs(W x) { return x > 0 ? x : neg(x); }
 template <class W> inline W sign(W x) { return x > 0 ? W(1) : x == 0 || x != x ? x : W(-1); }
 template <class W> inline W bit_not(W x) { return ~x; }
@@ -75,11 +102,16 @@ template <class W> inline bool is_nan(W x) { return x != x; }
 template <class W> inline bool is_inf(W x) { return abs(x) == infinity(); }
 
 // Integers wrap, which C++ promises only of unsigned ones.
-#define WRAPPING(name, sign) \
+#define WRAPPING(name, sign)                   \
   template <class W> inline W name(W x, W y) { \
-    if constexpr (kReal<W>) return x sign y; else return W(uint64(x) sign uint64(y)); \
+    if constexpr (kReal<W>)                    \
+      return x sign y;                         \
+    else                                       \
+      return W(uint64(x) sign uint64(y));      \
   }
-WRAPPING(add, +) WRAPPING(sub, -) WRAPPING(mul, *)
+WRAPPING(add, +)
+WRAPPING(sub, -)
+WRAPPING(mul, *)
 
 // The compiler is told not to fuse these itself, since that would move the ties of quantised numbers.
 inline float multiply_add(float x, float y, float sum) { return ::fmaf(x, y, sum); }
@@ -87,7 +119,10 @@ template <class W> inline W multiply_add(W x, W y, W sum) { return add(mul(x, y)
 
 // The kernel reports an integer's division by zero itself.
 template <class W> inline W div(W x, W y) {
-  if constexpr (kReal<W>) return x / y; else return y == 0 ? 0 : kSigned<W> && y == W(-1) ? neg(x) : x / y;
+  if constexpr (kReal<W>)
+    return x / y;
+  else
+    return y == 0 ? 0 : kSigned<W> && y == W(-1) ? neg(x) : x / y;
 }
 inline float rem(float x, float y) { return ::fmodf(x, y); }
 inline double rem(double x, double y) { return ::fmod(x, y); }
@@ -98,7 +133,10 @@ template <class W> inline W mod(W x, W y) {
   return (rest > 0) != (y > 0) ? rest + y : rest;
 }
 template <class W> inline W floor_div(W x, W y) {
-  if constexpr (kReal<W>) return W(floor(double(x) / y)); else return div(x, y) - (mod(x, y) != rem(x, y));
+  if constexpr (kReal<W>)
+    return W(floor(double(x) / y));
+  else
+    return div(x, y) - (mod(x, y) != rem(x, y));
 }
 
 inline float pow(float x, float y) { return y == 2 ? x * x : ::powf(x, y); }

@@ -1,7 +1,9 @@
 // How threads read and write memory, combine their totals and tell the host of trouble.
 
 // Neighbouring elements, which move as one.
-template <class T, int kCount> struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack { T at[kCount]; };
+template <class T, int kCount> struct alignas(sizeof(T) * kCount < 16 ? sizeof(T) * kCount : 16) Pack {
+  T at[kCount];
+};
 
 template <int kCount, bool kIsAligned, class T, class Index> inline Pack<T, kCount> load(const T* from, Index stride) {
   if constexpr (kIsAligned) {
