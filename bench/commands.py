@@ -334,7 +334,7 @@ def markdown(outcomes: Sequence[Outcome]) -> str:
 
 def start_up() -> str:
     """Says what a command pays before it does anything, and what the peer would if it were one."""
-    starts = [["true"], [serving.program(), "--version"], [sys.executable, "-c", "import onnxruntime"]]
+    starts = [["true"], [str(serving.program()), "--version"], [sys.executable, "-c", "import onnxruntime"]]
     empty, ours, theirs = _best_times([_process(words) for words in starts])
     return (
         f"\nAn empty process takes {empty:.1f} ms, and `ferrule --version` {ours:.1f} ms. "
