@@ -29,8 +29,7 @@ class Quantize final : public Command {
          {"--mean", &mean_, "R,G,B", "For pictures: what is taken from each pixel, which runs from 0 to 255"},
          {"--std", &deviation_, "R,G,B", "For pictures: what each pixel is then divided by"},
          {"--bgr", &settings_.pictures.is_bgr, "", "For pictures: the model takes blue first, as do --mean and --std"},
-         {"--opset", &settings_.opset, "N", "Default: the lowest from 17 on that the model needs"},
-         {"--threads", &settings_.threads, "N", "Default: the cores that the process may use"}});
+         {"--opset", &settings_.opset, "N", "Default: the lowest from 17 on that the model needs"}});
     add(shared_.reading());
   }
 
@@ -42,6 +41,7 @@ class Quantize final : public Command {
     settings_.pictures.mean = numbers_after("--mean", mean_);
     settings_.pictures.deviation = numbers_after("--std", deviation_);
     if (max_error_ != HUGE_VAL) settings_.max_error = max_error_;
+    settings_.threads = options.threads;
     settings_.progress = show_progress;
     const Network network(shared_.model, options);
     for (const std::string& input : {network.label(), options.weights}) expect_distinct(out_, input);

@@ -44,6 +44,7 @@ Parameters SharedOptions::reading() {
       {"--from", &options_.inputs, "TENSOR", "Take any tensor as an input, in place of the file's inputs"},
       {"--output", &options_.outputs, "TENSOR", "Take any tensor as an output, in place of the file's outputs"},
       {"--signature", &options_.signature, "NAME", "The entry point, for a file that has several"},
+      {"--threads", &options_.threads, "N", "Default: the cores that the process may use"},
       {"--max-memory", &max_memory_, "SIZE", "Fail rather than allocate more than this, such as 512M"},
       {"--json", &json, "", "Print the results as JSON"},
   };
@@ -51,7 +52,6 @@ Parameters SharedOptions::reading() {
 
 Parameters SharedOptions::running() {
   return {
-      {"--threads", &options_.threads, "N", "Default: the cores that the process may use"},
       {"--precision", &options_.precision, "exact|fast", "Default: exact"},
       {"--device", &options_.device, "cpu|cuda", "Default: cpu"},
       {"--backend", &options_.backend, "tuned|reference", "Default: tuned"},

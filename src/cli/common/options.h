@@ -9,7 +9,7 @@ struct SharedOptions {
   std::string model;
   bool json = false;
 
-  /// MODEL, --json, --max-memory, and the options that choose what to read from the file.
+  /// MODEL, --json, the limits on threads and memory, and the options that choose what to read from the file.
   Parameters reading();
   /// The options that choose how to run it.
   Parameters running();

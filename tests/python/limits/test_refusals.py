@@ -146,7 +146,7 @@ def test_the_limit_holds_while_writing(command, tmp_path):
     model, out = tmp_path / "model.onnx", tmp_path / "out.onnx"
     graph = "(float[1, 999] x) => (y) { t = Transpose(w) s = Sin(t) y = MatMul(x, s) }"
     model.write_bytes(parse(graph, w=np.eye(999, dtype="f")).SerializeToString())
-    assert MEMORY in command("convert", model, "-o", out, "--max-memory=1M", status=1).stderr
+    assert MEMORY in command("convert", model, "-o", out, "--threads=1", "--max-memory=1M", status=1).stderr
     with pytest.raises(ferrule.Error, match=MEMORY):
         ferrule.convert(model, out, max_memory=1 << 20)
     with pytest.raises(ferrule.Error, match=MEMORY):
