@@ -8,7 +8,7 @@ target_precompile_headers(fuzz_headers PRIVATE <algorithm> <cmath> <functional> 
                           <set> <span> <string> <unordered_map> <unordered_set> <variant> <vector>)
 
 get_directory_property(parts DIRECTORY ${PROJECT_SOURCE_DIR}/src BUILDSYSTEM_TARGETS)
-list(FILTER parts EXCLUDE REGEX "_(cli|library|simd)$")
+list(FILTER parts EXCLUDE REGEX "_(cli.*|library|simd)$")
 foreach(part IN LISTS parts)
   target_compile_options(${part} PRIVATE ${cheap})
   target_precompile_headers(${part} REUSE_FROM fuzz_headers)
