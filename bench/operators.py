@@ -6,22 +6,22 @@ import re
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 
 import ferrule
-from bench import arrays, layers
+from bench import arrays, drawn, layers
 from bench.case import Array, Feeds
 from bench.engines import Run
 from bench.judge import relative_error
 from bench.report import markdown_table, save_outcomes
 from bench.trial import Trial
 
-FAMILIES = {family.__name__: family for family in arrays.FAMILIES + layers.FAMILIES}
 TURN_SECONDS = 0.004
 HALF_BOUND = 4e-3
 """Engines round to float16 at different steps, each time by up to 5e-4."""
@@ -124,16 +124,18 @@ def markdown(outcomes: Sequence[Outcome], listed_below: float = 1) -> str:
     return "\n\n".join(sections) + "\n"
 
 
-def _trials(families: Sequence[str], pattern: re.Pattern[str]) -> Iterator[tuple[str, Trial]]:
-    for family in families:
+def _trials(families: dict[str, Iterable[Trial]], pattern: re.Pattern[str]) -> Iterator[tuple[str, Trial]]:
+    for family, trials in families.items():
         print(family, file=sys.stderr)
-        yield from ((family, trial) for trial in FAMILIES[family]() if pattern.search(trial.name))
+        yield from ((family, trial) for trial in trials if pattern.search(trial.name))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("bench/run operators", description=__doc__)
     add = parser.add_argument
-    add("families", nargs="*", metavar="FAMILY", help=f"default: all of {', '.join(FAMILIES)}")
+    add("families", nargs="*", metavar="FAMILY", help="default: all")
+    add("--draw", type=int, default=0, metavar="N", help="draw N trials of each family at random, for the listed ones")
+    add("--seed", type=int, default=0, help="for --draw (default: 0)")
     add("--only", type=re.compile, default="", metavar="REGEX", help="keep the trials whose names match")
     add("--threads", type=int, choices=range(1, 1025), default=1, metavar="N", help="default: 1")
     add("--turns", type=int, choices=range(1, 100), default=3, metavar="N", help="for each engine (default: 3)")
@@ -145,9 +147,13 @@ def main() -> int:
         help="for Markdown and JSON",
     )
     options = parser.parse_args()
-    if unknown := set(options.families) - set(FAMILIES):
-        parser.error(f"no family is named {', '.join(sorted(unknown))}")
-    trials = _trials(options.families or list(FAMILIES), options.only)
+    onnxruntime.set_default_logger_severity(4)
+    families: dict[str, Iterable[Trial]] = {f.__name__: f() for f in arrays.FAMILIES + layers.FAMILIES}
+    if options.draw > 0:
+        families = {f.__name__: islice(drawn.trials(f, options.seed), options.draw) for f in drawn.FAMILIES}
+    if unknown := set(options.families) - set(families):
+        parser.error(f"no family is named {', '.join(sorted(unknown))}; there are {', '.join(families)}")
+    trials = _trials({name: families[name] for name in options.families or families}, options.only)
     outcomes = [measure(family, trial, options.threads, options.turns) for family, trial in trials]
     if not outcomes:
         parser.error("no trial matches")

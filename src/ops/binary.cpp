@@ -5,6 +5,7 @@
 #include "core/elements.h"
 #include "ir/eval.h"
 #include "ops/elementwise.h"
+#include "ops/integer_power.h"
 
 namespace ferrule {
 namespace {
@@ -52,18 +53,6 @@ T divide(Kind kind, T x, T y) {
   if (kind == Kind::floor_div) return quotient - rounded_up;
   if (kind == Kind::mod) return rounded_up ? rest + y : rest;
   return kind == Kind::div ? quotient : rest;
-}
-
-template <std::integral T>
-T integer_power(T base, T exponent) {
-  if (exponent == 0) return 1;
-  const bool is_unit = base == 1 || (std::is_signed_v<T> && base == static_cast<T>(-1));
-  if (exponent < 1 && !is_unit) return 0;
-  uint64_t result = 1;
-  for (uint64_t square = base, bits = exponent; bits != 0; bits >>= 1, square *= square) {
-    if ((bits & 1) != 0) result *= square;
-  }
-  return static_cast<T>(result);
 }
 
 template <std::integral T>

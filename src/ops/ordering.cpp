@@ -1,6 +1,7 @@
 #include "ops/ordering.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -47,24 +48,34 @@ class Sieve {
                                        : 0) {
     const int64_t groups = round_up(std::max(2 * count, std::min<int64_t>(length / 32, 128)), kBlock);
     if (length >= 3 * groups) bests_.resize(groups);
+    // Looking at fewer elements for the bound lets more pass it, and one that does costs some sixty that do not.
+    const auto spacing = static_cast<int64_t>(std::sqrt(static_cast<double>(length) / static_cast<double>(count)) / 8);
+    sample_step_ = kBlock * std::max<int64_t>(std::min(spacing, length / (3 * groups)), 1);
   }
 
   /// Lists the candidates among adjacent elements, which may be unaligned.
   void sift(const std::byte* lane, std::vector<Entry>& entries) {
-    const T bound = find_bound(lane);
+    const T widest = find_bound(lane);
+    T bound = widest;
     const Key flip = turn_ < 0 ? ~Key{0} : 0;
     entries.clear();
     for (int64_t first = 0; first < length_; first += kBlock) {
+      // Once there are enough, an integer that only ties with the bound comes too late.
+      if (std::integral<T> && std::ssize(entries) >= count_ && widest > std::numeric_limits<T>::min())
+        bound = widest - 1;
       if (first + kBlock <= length_ && !bests_.empty()) {
-        int beyond = 0;
-        for (int64_t i = 0; i < kBlock; ++i) beyond += turned(at(lane, first + i)) > bound;
+        Key beyond = 0;
+        for (int64_t i = 0; i < kBlock; ++i) beyond += turned(at(lane, first + i)) > bound ? 1 : 0;
         if (beyond == kBlock) continue;
       }
-      for (int64_t i = first; i < std::min(first + kBlock, length_); ++i) {
-        const T x = at(lane, i);
-        if (turned(x) > bound) continue;
-        entries.push_back(static_cast<Entry>(key_of(x) ^ flip) << 8 * sizeof(Key) | static_cast<Key>(i));
+      int64_t places[kBlock];
+      int64_t found = 0;
+      for (int64_t i = first; i < std::min(first + kBlock, length_); ++i) {  // A branch here would be mispredicted.
+        places[found] = i;
+        found += turned(at(lane, i)) > bound ? 0 : 1;
       }
+      for (const int64_t i : std::span(places, found))
+        entries.push_back(static_cast<Entry>(key_of(at(lane, i)) ^ flip) << 8 * sizeof(Key) | static_cast<Key>(i));
     }
   }
 
@@ -92,19 +103,21 @@ class Sieve {
   T find_bound(const std::byte* lane) {
     if (bests_.empty()) return kWorst;
     std::ranges::fill(bests_, kWorst);
-    for (int64_t first = 0, group = 0; first + kBlock <= length_; first += kBlock) {
+    for (int64_t first = 0, group = 0; first + kBlock <= length_; first += sample_step_) {
       T block[kBlock];
       for (int64_t i = 0; i < kBlock; ++i) block[i] = turned(at(lane, first + i));
       T* bests = bests_.data() + group;
       for (int64_t i = 0; i < kBlock; ++i) bests[i] = block[i] < bests[i] ? block[i] : bests[i];
       group = group + kBlock < std::ssize(bests_) ? group + kBlock : 0;
     }
-    std::nth_element(bests_.begin(), bests_.begin() + count_ - 1, bests_.end());
+    count_ <= 8 ? order_least(bests_, count_)
+                : std::nth_element(bests_.begin(), bests_.begin() + count_ - 1, bests_.end());
     return bests_[count_ - 1];
   }
 
   int64_t length_;
   int64_t count_;
+  int64_t sample_step_;
   T turn_;
   std::vector<T> bests_;
 };

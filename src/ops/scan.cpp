@@ -38,20 +38,24 @@ void Cumulate::eval(Eval& e) const {
   });
 }
 
-Value cumulate(Reduce::Kind kind, Value x, int64_t axis, const ScanOptions& options) {
-  Builder& b = x.builder();
-  const int place = normalize_axis(axis, x.rank());
-  if (options.reverse) x = reverse(x, place);
+Value Scan::lower(Builder& b, const Values& in) const {
+  Value x = options.reverse ? reverse(in[0], op.axis) : in[0];
   if (options.exclusive) {
     Shape before(x.rank(), 0);
     Shape after = before;
-    before[place] = 1;
-    after[place] = -1;
+    before[op.axis] = 1;
+    after[op.axis] = -1;
     x = pad(x, before, after,
-            reduce(options.logarithm ? Reduce::Kind::max : kind, b.constant(Tensor(x.dtype(), {0})), {0}));
+            reduce(op.logarithm ? Reduce::Kind::max : op.kind, b.constant(Tensor(x.dtype(), {0})), {0}));
   }
-  const Value totals = b.add(Cumulate{kind, place, options.logarithm}, {x});
-  return options.reverse ? reverse(totals, place) : totals;
+  const Value totals = b.add(op, {x});
+  return options.reverse ? reverse(totals, op.axis) : totals;
+}
+
+Value cumulate(Reduce::Kind kind, Value x, int64_t axis, const ScanOptions& options) {
+  const Cumulate op = {kind, normalize_axis(axis, x.rank()), options.logarithm};
+  const Scan scan = {op, {options.exclusive, options.reverse && x.dim(axis) != 1}};
+  return x.builder().add(scan.options.exclusive || scan.options.reverse ? Op(scan) : op, {x});
 }
 
 }  // namespace ferrule

@@ -26,7 +26,6 @@ struct Program {
       busy_until[tiles.back()] = last_reader[inputs.size() + i];
       const auto* loop = passes[i].code.index() == 0 ? std::get<0>(passes[i].code) : nullptr;
       const auto width = static_cast<int64_t>(size_of(passes[i].result));
-      has_loops |= loop != nullptr;
       widest = std::max(widest, width);
       cost += loop != nullptr ? loop->cost * std::max<double>(loop->input_widths[0], loop->output_width) / kFloat : 1;
     }
@@ -39,7 +38,6 @@ struct Program {
   int64_t tile_count = 0;
   int64_t widest = 1;
   double cost = 0;  ///< In passes over floats.
-  bool has_loops = false;
 };
 
 /// A tile is some steps along one axis, with all of the axes after it. Where every pass takes a pitch, operands are
@@ -49,7 +47,8 @@ class ChainTask final : public Task {
   ChainTask(const Program& program, std::span<const View> operands) : program_(program) {
     const View& out = operands.back();
     coalesce(operands);
-    is_flat_ = program.has_loops || (sizes_.back() < kLeastPitchedLine && sizes_.back() < out.size());
+    is_flat_ = !std::ranges::all_of(program.passes, [&](const Pass& pass) { return takes_pitch(pass); }) ||
+               (sizes_.back() < kLeastPitchedLine && sizes_.back() < out.size());
     const bool all_dense = std::ranges::all_of(operands_, [](const Operand& o) { return o.dense_from == 0; });
     tile_elements_ = program.passes.size() == 1 && (all_dense || !is_flat_) ? out.size() : kTileBytes / program.widest;
     name = "elementwise";
@@ -122,6 +121,15 @@ class ChainTask final : public Task {
         if (sizes_[axis] > 1 && operand.strides[axis] != spans_[axis]) operand.dense_from = axis + 1;
       }
     }
+  }
+
+  bool takes_pitch(const Pass& pass) const {
+    const auto* loop = std::get_if<const simd::Loop*>(&pass.code);
+    if (loop == nullptr) return true;
+    const auto repeats = [&](size_t i) {
+      return pass.operands[i] + 1 < operands_.size() && operands_[pass.operands[i]].strides.back() == 0;
+    };
+    return (*loop)->on_rows != nullptr && !repeats(0) && repeats(1) && repeats(2);
   }
 
   /// Covers a range of elements, in row-major order, with tiles that are as large as can be.
@@ -233,15 +241,14 @@ class ChainKernel final : public Kernel {
 }  // namespace
 
 void Pass::run(const simd::Source* values, const simd::Block& out) const {
-  const size_t count = operands.size();
-  if (const auto* loop = std::get_if<const simd::Loop*>(&code)) {
-    simd::Loop::Inputs in = {};
-    for (size_t i = 0; i < count; ++i) in[i] = reinterpret_cast<const std::byte*>(values[operands[i]].data);
-    return (**loop)(in, reinterpret_cast<std::byte*>(out.data), out.columns);
-  }
   std::array<simd::Source, 3> sources;
-  for (size_t i = 0; i < count; ++i) sources[i] = values[operands[i]];
-  simd::apply(std::get<simd::Operation>(code), out, sources.data());
+  for (size_t i = 0; i < operands.size(); ++i) sources[i] = values[operands[i]];
+  const auto* loop = std::get_if<const simd::Loop*>(&code);
+  if (loop == nullptr) return void(simd::apply(std::get<simd::Operation>(code), out, sources.data()));
+  if (sources[1].repeats) return (*loop)->on_rows(sources.data(), out);
+  simd::Loop::Inputs in = {};
+  for (size_t i = 0; i < operands.size(); ++i) in[i] = reinterpret_cast<const std::byte*>(sources[i].data);
+  (**loop)(in, reinterpret_cast<std::byte*>(out.data), out.columns);
 }
 
 std::unique_ptr<Kernel> elementwise_kernel(const Node& node) {

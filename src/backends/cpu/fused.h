@@ -63,6 +63,16 @@ struct Lookup {
   static Dim work(const Node& node) { return product(node.type().shape); }
 };
 
+/// A sum or a mean of the squares of floats.
+struct SquareSum {
+  static constexpr std::string_view name = "square_sum";
+  Reduce op;
+
+  Type infer(Builder& b, const Values& in) const { return op.infer(b, in); }
+  Value lower(Builder& b, const Values& in) const { return b.add(op, {in[0] * in[0]}); }
+  static Dim work(const Node& node) { return 2 * Reduce::work(node); }
+};
+
 /// A chain of elementwise operators that runs as one pass over memory. The scales and zero points of its links are
 /// shaped to broadcast.
 struct Chain {

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/fused.h"
+#include "ops/conv.h"
 #include "ops/whole.h"
 #include "rewrite/pattern.h"
 
@@ -19,6 +20,12 @@ struct Product {
   Value weights;
 };
 std::optional<Product> as_product(Value result, Value input, bool is_float);
+
+/// Whether several groups fit into a vector, and the depthwise kernel has code for the filter.
+bool has_narrow_groups(const Conv& op, Value weights);
+
+/// Whether int32 sums are of bytes less their zero point, times constant bytes.
+bool is_product_of_bytes(Value sums);
 
 /// Makes `Linear` nodes, and fuses what follows into them.
 Rules linear_rules(Precision precision);
@@ -43,6 +50,18 @@ bool is_byte_pool(const Node& node);
 
 /// Whether a node is a scatter, or a gather of elements or by coordinates, that is best run whole.
 bool has_indexing_kernel(const Node& node);
+
+/// A scatter that reduces elements of 16 bits, as one of a type that has a kernel, or no value.
+Value scatter_in_wider_type(Builder& b, const Node& node);
+
+/// Whether a node is a channels-first group norm that has a kernel.
+bool is_norm_of_planes(const Node& node);
+
+/// Whether a node is a composite that `reduce_kernel` serves.
+bool has_reduce_kernel(const Node& node);
+
+/// A sum or mean of a chain that only squares, as one `SquareSum`, or no value.
+Value as_square_sum(const Node& node);
 
 /// Whether a node can be a link of a `Chain`.
 bool can_link(const Node& node);

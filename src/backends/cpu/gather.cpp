@@ -19,26 +19,42 @@ class GatherTask final : public Task {
     slice_bytes_ = inner * static_cast<int64_t>(size_of(operands[0].dtype));
     name = "gather";
     rows = operands[2].size() / inner;
+    scratch_bytes = std::min(indices_, kIndicesAtOnce) * static_cast<int64_t>(sizeof(int64_t));
     cycles = pass_cycles(operands[2].size()) + 2 * static_cast<double>(rows);
   }
 
   void run(const Frame& frame, Range range, Range /*columns*/) const override {
-    visit_slice_bytes(slice_bytes_, [&](auto bytes) {
-      has_wide_indices_ ? copy_slices<int64_t>(frame, range, bytes) : copy_slices<int32_t>(frame, range, bytes);
-    });
+    // Some indices at a time are checked, once for all the outer slices that they serve.
+    auto* offsets = reinterpret_cast<int64_t*>(frame.scratch);
+    const bool is_in_one = range.begin / indices_ == (range.end - 1) / indices_;
+    const Range used =
+        is_in_one ? Range{range.begin % indices_, range.begin % indices_ + range.size()} : Range{0, indices_};
+    for (int64_t first = used.begin; first < used.end; first += kIndicesAtOnce) {
+      const Range some = {first, std::min(first + kIndicesAtOnce, used.end)};
+      const auto check = [&, size = size_, bytes = slice_bytes_, indices = frame.operands[1]]<class Index>(Index) {
+        for (int64_t i = some.begin; i < some.end; ++i)
+          offsets[i - first] = position(element<Index>(indices, i), size) * bytes;
+      };
+      has_wide_indices_ ? check(int64_t{}) : check(int32_t{});
+      visit_slice_bytes(slice_bytes_, [&](auto bytes) { copy_slices(frame, range, some, offsets, bytes); });
+    }
   }
 
  private:
-  template <class Index, class Bytes>
-  void copy_slices(const Frame& frame, Range range, Bytes bytes) const {
-    for_each_item(range, indices_, [&, size = size_](int64_t outer, Range part) {
-      const std::byte* indices = frame.operands[1];
-      const std::byte* from = frame.operands[0] + outer * size * bytes;
-      std::byte* to = frame.operands[2] + outer * indices_ * bytes;
-      for (int64_t i = part.begin; i < part.end; ++i) {
-        std::memcpy(to + i * bytes, from + position(element<Index>(indices, i), size) * bytes, bytes);
-      }
-    });
+  static constexpr int64_t kIndicesAtOnce = 1024;
+
+  template <class Bytes>
+  void copy_slices(const Frame& frame, const Range range, const Range some, const int64_t* offsets, Bytes bytes) const {
+    const std::byte* from = frame.operands[0] + range.begin / indices_ * size_ * bytes;
+    std::byte* to = frame.operands[2];
+    const int64_t block = size_ * bytes;
+    for (int64_t row = range.begin / indices_ * indices_ + some.begin, step = indices_; row < range.end;
+         row += step, from += block) {
+      const int64_t end = std::min(some.size(), range.end - row);
+#pragma GCC unroll 4
+      for (int64_t i = std::max<int64_t>(range.begin - row, 0); i < end; ++i)
+        std::memcpy(to + (row + i) * bytes, from + offsets[i], bytes);
+    }
   }
 
   int64_t size_;

@@ -41,9 +41,12 @@ class Addresses {
     limits_.assign(data.shape.begin() + form.axis, data.shape.begin() + form.axis + count);
     steps_.assign(strides.begin() + form.axis, strides.begin() + form.axis + count);
     if (form.kind == Form::Kind::elements) {
-      sizes_ = indices.shape;
-      strides_ = strides;
-      strides_[form.axis] = 0;
+      strides[form.axis] = 0;
+      for (size_t axis = 0; axis < strides.size(); ++axis) {
+        if (indices.shape[axis] == 1 && axis > 0) continue;  // Last, it would make every item a line.
+        sizes_.push_back(indices.shape[axis]);
+        strides_.push_back(strides[axis]);
+      }
     } else {
       const int64_t outer = product(std::span(data.shape).first(form.axis));
       shares_indices_ = form.kind == Form::Kind::list;
@@ -159,7 +162,8 @@ class ScatterTask final : public Task {
   }
 
   static bool can_reduce(DType type) {
-    return type == DType::f32 || type == DType::f64 || type == DType::i32 || type == DType::i64;
+    return type == DType::f32 || type == DType::f64 || type == DType::i32 || type == DType::i64 || type == DType::u8 ||
+           type == DType::i8;
   }
 
   void run(const Frame& frame, Range range, Range /*columns*/) const override {
@@ -173,7 +177,7 @@ class ScatterTask final : public Task {
       });
     }
     const int64_t count = bytes / static_cast<int64_t>(size_of(dtype_));
-    if (count >= 16) {
+    if (count >= 16 && combining_ != nullptr) {
       return update(frame, own, bytes, [&](std::byte* to, const std::byte* from) {
         const std::array<simd::Source, 2> both = {
             {{reinterpret_cast<float*>(to)}, {reinterpret_cast<const float*>(from)}}};
@@ -187,6 +191,7 @@ class ScatterTask final : public Task {
       });
     };
     if (is_float(dtype_)) return dtype_ == DType::f32 ? accumulate(float{}) : accumulate(double{});
+    if (size_of(dtype_) == 1) return dtype_ == DType::u8 ? accumulate(uint8_t{}) : accumulate(int8_t{});
     dtype_ == DType::i32 ? accumulate(int32_t{}) : accumulate(int64_t{});
   }
 
@@ -217,7 +222,8 @@ class IndexingKernel final : public Kernel {
   }
 
   std::unique_ptr<Task> bind(std::span<const View> operands, Bindings& /*sizes*/) const override {
-    if (form_.scatters) return std::make_unique<ScatterTask>(form_, combining_.data(), operands);
+    if (form_.scatters)
+      return std::make_unique<ScatterTask>(form_, combining_.size() == 1 ? combining_.data() : nullptr, operands);
     return std::make_unique<GatherItemsTask>(form_, operands);
   }
 
@@ -237,6 +243,14 @@ bool has_indexing_kernel(const Node& node) {
     return false;
   // Lowering turns constant indices into offsets once, and broadcast ones into those of whole slices.
   return form->kind == Form::Kind::list || !(indices.node->is_constant || indices.as<Broadcast>());
+}
+
+Value scatter_in_wider_type(Builder& b, const Node& node) {
+  const std::optional<Form> form = form_of(node.op);
+  if (!form || !form->reduction || size_of(node.type().dtype) != 2) return {};
+  const DType wide = is_float(node.type().dtype) ? DType::f32 : DType::i32;
+  const Values& in = node.inputs;
+  return cast(b.add(node.op, {cast(in[0], wide), in[1], cast(in[2], wide)}), node.type().dtype);
 }
 
 std::unique_ptr<Kernel> indexing_kernel(const Node& node) {

@@ -117,6 +117,8 @@ Value requantize_as_floats(Value result) {
 
 }  // namespace
 
+bool is_product_of_bytes(Value sums) { return uncenter(sums.operand(0)) && are_byte_weights(sums.operand(1)); }
+
 Rules integer_rules() {
   using namespace patterns;
   const Pattern c = any_constant();

@@ -22,7 +22,7 @@ namespace {
 bool overlapping_wins(const ConvTranspose& op, const Node& node) {
   const Value x = node.inputs[0];
   const Value weights = node.inputs[1];
-  if (op.groups != 1 || !op.window.channels_last || !is_constant(weights.shape())) return false;
+  if (!op.window.channels_last || !is_constant(weights.shape())) return false;
   const auto lanes = static_cast<double>(simd::geometry().lanes);
   const auto product_cycles = [&](double columns) {
     return multiply_cycles(weights.dim(0).lowest() * std::max(std::ceil(columns / lanes), 1.7) * lanes);
@@ -42,86 +42,93 @@ bool overlapping_wins(const ConvTranspose& op, const Node& node) {
     may_use_winograd &= kernel == 3 && op.window.dilations[i] == 1;
   }
   if (is_wasteful(spread, static_cast<double>(product(op.window.kernel)))) return false;  // The lowering refuses it.
+  if (op.groups != 1) return product(op.window.kernel) < product(op.window.strides);      // Most phases would be zeros.
   const double columns = product(std::span(weights.shape()).subspan(1)).lowest();
   const double runs = static_cast<double>(product(op.window.kernel)) / static_cast<double>(op.window.kernel.back());
   return product_cycles(columns) + 3 * columns / lanes + 12 * runs <
          taps * product_cycles(phases) / (may_use_winograd ? 2 : 1);
 }
 
-/// Each pixel of the input makes a patch of the result, all of them in one product.
+/// Each pixel of the input makes a patch of the result, all of them in one product. Where those patches would add up in
+/// runs of a few elements, or there are groups, each channel is a picture of its own, whose lines are the runs.
 Value as_overlapping_patches(const ConvTranspose& op, const Node& node) {
   const Values& in = node.inputs;
+  Builder& b = in[0].builder();
   const Shape& shape = node.type().shape;
-  const Value patches = matmul(in[0], flatten(move_axis(in[1], 1, -1), 1, in[1].rank()));
-  const Value sums =
-      patches.builder().add(OverlapAdd{op.window, Shape(shape.begin() + 1, shape.end() - 1), shape.back()}, {patches});
+  const Shape sizes(shape.begin() + 1, shape.end() - 1);
+  const int rank = in[0].rank();
+  Value sums;
+  if (op.groups > 1 ||
+      (op.window.strides.back() <= 2 && shape.back().highest() * static_cast<double>(op.window.strides.back()) <= 8)) {
+    const Dim inputs = floor_div(in[1].dim(0), op.groups);
+    const Value x = flatten(move_axis(in[0], -1, 1), 2, rank);
+    const Value weights = reshape(in[1], {op.groups, inputs, product(std::span(in[1].shape()).subspan(1))});
+    const Value planes = matmul(transpose_matrices(weights), reshape(x, {shape[0], op.groups, inputs, x.dim(2)}));
+    Shape places = {shape[0] * shape.back(), product(op.window.kernel)};
+    places.insert(places.end(), in[0].shape().begin() + 1, in[0].shape().end() - 1);
+    sums = b.add(OverlapAdd{op.window, sizes, 1}, {move_axis(reshape(planes, places), 1, -1)});
+    Shape turned = shape;
+    std::rotate(turned.begin() + 1, turned.end() - 1, turned.end());
+    sums = move_axis(reshape(sums, turned), 1, -1);
+  } else {
+    const Value patches = matmul(in[0], flatten(move_axis(in[1], 1, -1), 1, rank));
+    sums = b.add(OverlapAdd{op.window, sizes, shape.back()}, {patches});
+  }
   return in.size() > 2 ? sums + in[2] : sums;
 }
 
-/// What a pool over two axes does along one of them.
-Pool along_one_axis(Pool op, int axis) {
-  Window& window = op.window;
-  const int other = 1 - axis;
-  window.kernel[other] = window.strides[other] = window.dilations[other] = 1;
-  window.before[other] = window.after[other] = 0;
-  if (!op.overhang.empty()) op.overhang[other] = 0;
-  return op;
-}
-
-/// Whether a pool is quicker as a column and then a row.
-bool splits(const Window& window) {
-  constexpr int64_t kPassTaps = 6;  // What a further pass costs.
-  return window.rank() == 2 &&
-         product(window.kernel) - window.kernel[1] - kPassTaps > window.kernel[0] * window.strides[1];
+/// The kernels that search are quicker than a sort for one element, and a sort is quickest along adjacent wide ones.
+Values sort_for_kernels(const Sort& op, Value x) {
+  Builder& b = x.builder();
+  if (op.count == 1 && x.dim(op.axis) == 1) return {x, full(b, DType::i64, x.shape(), 0)};
+  // The first in falling order is the maximum, a NaN included.
+  if (op.count == 1 && (op.descending || !is_float(x.dtype()))) {
+    const Reduce::Kind kind = op.descending ? Reduce::Kind::max : Reduce::Kind::min;
+    return {reduce(kind, x, {op.axis}), arg_reduce(x, op.axis, op.descending, true)};
+  }
+  if (op.count == 1) {
+    const Value wide = promoted(x);
+    const Value least = reduce(Reduce::Kind::min, where(is_equal(wide, wide), wide, HUGE_VAL), {op.axis});
+    const Value index = arg_reduce(cast(is_equal(wide, least), DType::i32), op.axis, true, true);
+    return {gather_elements(x, index, op.axis), index};
+  }
+  const bool is_narrow = size_of(x.dtype()) < 4;
+  if (!is_narrow && op.axis == x.rank() - 1) return {};
+  const Value lanes = cast(move_axis(x, op.axis, -1), !is_narrow            ? x.dtype()
+                                                      : is_float(x.dtype()) ? DType::f32
+                                                                            : DType::i32);
+  const Sorted sorted = top_k(lanes, -1, op.count, op.descending);
+  return {move_axis(cast(sorted.values, x.dtype()), -1, op.axis), move_axis(sorted.indices, -1, op.axis)};
 }
 
 Value pool_axis_by_axis(Value pooled) {
   const Pool& op = *pooled.as<Pool>();
-  if (!splits(op.window) || pooled.dtype() != DType::f32) return {};
+  if (op.window.rank() != 2 || !is_quicker_axis_by_axis(op.window) || pooled.dtype() != DType::f32) return {};
   return pool(pool(pooled.operand(0), along_one_axis(op, 0)), along_one_axis(op, 1));
 }
 
-/// Whether a window is small, and touches the picture in all its places.
-bool is_modest(const Window& window, const Shape& overhang) {
-  for (int i = 0; i < window.rank(); ++i) {
-    const double padding =
-        std::max(window.before[i].highest(), (window.after[i] + (overhang.empty() ? 0 : overhang[i])).highest());
-    if (window.strides[i] > 4 || window.extent(i) > (window.rank() == 1 ? 1024 : 64) ||
-        padding >= static_cast<double>(window.extent(i)))
-      return false;
-  }
-  return window.rank() <= 2;
-}
-
-Value as_planar(Value result) {
-  const auto* pool = result.as<Pool>();
-  const Window& window = pool != nullptr ? pool->window : result.as<Conv>()->window;
-  Values in = result.node->inputs;
-  const Dim channels = in[0].dim(window.channel_axis());
-  if (result.dtype() != DType::f32 || result.node->is_constant ||
-      !is_modest(window, pool != nullptr ? pool->overhang : Shape()))
+/// A depthwise convolution over three axes is a sum of those over two, one for each layer of its kernel. Floats hold
+/// the sums of bytes exactly.
+Value depthwise_layer_by_layer(Value result) {
+  const auto& [window, groups] = *result.as<Conv>();
+  const Values& in = result.node->inputs;
+  if (window.rank() != 3 || window.kernel[0] > 16 || groups < 8 || in[1].dim(1) != 1 || !in[1].node->is_constant)
     return {};
-  const bool is_dilated = std::ranges::max(window.dilations) > 1;
-  if (pool != nullptr ? is_dilated : channels != result.as<Conv>()->groups || channels != in[1].dim(0)) return {};
-  // With many channels it is only to spare a model's own input the turning, which costs more than a few taps do.
-  const bool is_given = (in[0].as<Cast>() ? in[0].operand(0) : in[0]).as<Input>() && !window.channels_last;
-  const bool is_cheap = pool != nullptr ? std::ranges::max(window.kernel) <= 5 && window.strides.back() <= 2
-                                        : product(window.kernel) <= 9 && !is_dilated && window.strides.back() <= 2;
-  const double width = result.dim(window.spatial_axis(window.rank() - 1)).highest();
-  if (channels.highest() <= 4 ? width < 12 : !is_given || !is_cheap || width < 24) return {};
-
-  Builder& b = result.builder();
-  Window turned = window;
-  turned.channels_last = false;
-  in[0] = move_axis(in[0], window.channel_axis(), 1);
-  if (pool == nullptr)
-    return move_axis(b.add(Planar{Conv{turned, result.as<Conv>()->groups}}, in), 1, window.channel_axis());
-  Pool op = {pool->kind, turned, pool->overhang};
-  if (splits(turned)) {
-    in[0] = b.add(Planar{along_one_axis(op, 0)}, in);
-    op = along_one_axis(op, 1);
+  if (result.dtype() != DType::f32 && !(is_product_of_bytes(result) && product(window.kernel) <= 256)) return {};
+  const Dim depth = result.dim(window.spatial_axis(0));
+  if (depth.lowest() < 1 || window.before[0].highest() + window.after[0].highest() > 64) return {};
+  const Value x = pad(cast(move_axis(in[0], window.channel_axis(), -1), DType::f32), {0, window.before[0], 0, 0, 0},
+                      {0, window.after[0], 0, 0, 0});
+  Value total;
+  for (int64_t layer = 0; layer < window.kernel[0]; ++layer) {
+    const Dim first = layer * window.dilations[0];
+    const Value planes = slice(x, 1, first, first + (depth - 1) * window.strides[0] + 1, window.strides[0]);
+    const Value filters = cast(squeeze(narrow(in[1], 2, layer, 1), {2}), DType::f32);
+    const Value part = conv(flatten(planes, 0, 2), filters, {}, over_axes(window, {1, 2}), groups);
+    total = total ? total + part : part;
   }
-  return move_axis(b.add(Planar{op}, in), 1, window.channel_axis());
+  total = cast(reshape(total, {x.dim(0), depth, total.dim(1), total.dim(2), total.dim(3)}), result.dtype());
+  return move_axis(in.size() > 2 ? total + in[2] : total, -1, window.channel_axis());
 }
 
 /// Whether all the matrices along the third axis from the end are one and the same.
@@ -149,6 +156,32 @@ Value batch_as_rows(Value multiplied) {
 
 }  // namespace
 
+Window over_axes(const Window& window, const Axes& axes) {
+  return {permute(window.kernel, axes), permute(window.strides, axes), permute(window.dilations, axes),
+          permute(window.before, axes), permute(window.after, axes),   true};
+}
+
+Pool along_one_axis(Pool op, int axis) {
+  Window& window = op.window;
+  for (int other = 0; other < window.rank(); ++other) {
+    if (other == axis) continue;
+    window.kernel[other] = window.strides[other] = window.dilations[other] = 1;
+    window.before[other] = window.after[other] = 0;
+    if (!op.overhang.empty()) op.overhang[other] = 0;
+  }
+  return op;
+}
+
+bool is_quicker_axis_by_axis(const Window& window) {
+  constexpr double kPassTaps = 6;  // What a further pass costs.
+  double apart = -kPassTaps;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const auto places = static_cast<double>(product(std::span(window.strides).subspan(axis + 1)));
+    apart += static_cast<double>(window.kernel[axis]) * places + kPassTaps;
+  }
+  return apart < static_cast<double>(product(window.kernel));
+}
+
 bool has_layer_kernel(const Node& node) {
   const bool is_tuned = node.op.as<Resample>() || node.op.as<Sample>() || node.op.as<OverlapAdd>() ||
                         node.op.as<PoolOffsets>() || node.op.as<Planar>();
@@ -167,26 +200,17 @@ Values lower_layer(Builder& b, const Node& node) {
         roi_pool(move_axis(promoted(in[0]), 1, 3), cast(in[1], DType::f32), cast(in[2], DType::i64), turned);
     return {cast(move_axis(pooled, 3, 1), in[0].dtype())};
   }
-  // The first in falling order is the maximum, a NaN included.
-  if (const auto* op = node.op.as<Sort>();
-      op != nullptr && op->count == 1 && (op->descending || !is_float(in[0].dtype()))) {
-    const Reduce::Kind kind = op->descending ? Reduce::Kind::max : Reduce::Kind::min;
-    return {reduce(kind, in[0], {op->axis}), arg_reduce(in[0], op->axis, op->descending, true)};
-  }
-  if (node.op.as<Sort>() && size_of(in[0].dtype()) < 4) {
-    const Values sorted = b.add_node(node.op, {cast(in[0], is_float(in[0].dtype()) ? DType::f32 : DType::i32)});
-    return {cast(sorted[0], in[0].dtype()), sorted[1]};
-  }
+  if (const auto* op = node.op.as<Sort>()) return sort_for_kernels(*op, in[0]);
   if (node.op.as<PoolOffsets>() && size_of(in[0].dtype()) < 4)
     return {b.add(node.op, {cast(in[0], DType::f32), cast(in[1], DType::f32)})};
   const Value sequence = without_copying_items(b, node);
   return sequence ? Values{sequence} : Values();
 }
 
-Rules planar_rules() {
-  using namespace patterns;
-  const Pattern windowed = made_by<Pool>({}) | made_by<Conv>({});
-  return {{"keep-planes", windowed, [=](const Match& m) { return as_planar(m[windowed]); }}};
+Rules volume_rules() {
+  const Pattern convolution = patterns::made_by<Conv>({});
+  return {{"depthwise-layer-by-layer", convolution,
+           [=](const Match& m) { return depthwise_layer_by_layer(m[convolution]); }}};
 }
 
 Rules layer_rules() {

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "backends/cpu/kernels.h"
+#include "ops/pool.h"
 #include "rewrite/pattern.h"
 
 // Recurrences, resampling and patches. Each function that makes a kernel gives null for a node that it has none for.
 namespace ferrule::cpu {
 
-/// A channels-first pool or depthwise convolution of float32, over one or two axes, that is to stay in that layout.
+/// A channels-first pool or convolution of float32, over up to three axes, that is to stay in that layout.
 struct Planar {
   static constexpr std::string_view name = "planar";
   Op op;
@@ -42,8 +43,18 @@ Values lower_layer(Builder& b, const Node& node);
 /// The same for a node that makes a sequence.
 Value without_copying_items(Builder& b, const Node& node);
 
-/// Makes `Planar` nodes, for before the layout is chosen.
-Rules planar_rules();
+/// A window over some of the axes of another, with the channels last.
+Window over_axes(const Window& window, const Axes& axes);
+
+/// What a pool does along one of its axes, and whether a pass for each axis is quicker than one for all.
+Pool along_one_axis(Pool op, int axis);
+bool is_quicker_axis_by_axis(const Window& window);
+
+/// Makes `Planar` nodes in this graph or in one that is rewritten from it, before the layout is chosen or after.
+Rules planar_rules(const Graph& graph);
+
+/// For before the layout is chosen.
+Rules volume_rules();
 
 Rules layer_rules();
 

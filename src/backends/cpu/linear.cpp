@@ -70,12 +70,36 @@ class DirectTask final : public TapTask {
     arrange(operands[0], pixel_words);
     scratch_bytes = staged_bytes_ + (weights.is_rounded() ? staged_pixels(lines_at_once_) * pixel_words * kFloat : 0);
     for (const int64_t offset : tap_offsets()) add_runs(runs_, offset, weights.inputs, weights.arithmetic);
+    for (const simd::Run& run : runs_) tap_depth_ += run.length;
+    tap_depth_ /= axes_[0].kernel;
   }
 
  private:
   void run_lines(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines,
                  Range channels) const override {
+    // A widely dilated filter has whole rows of taps on the padding, for so many lines that it pays to leave them out.
+    const simd::Axis& y = axes_[0];
+    if (y.dilation < 4 * y.stride) return run_taps(frame, in, first_pixel, lines, channels, {0, y.kernel});
+    const auto taps_of = [&](int64_t line) {
+      const int64_t first = std::clamp<int64_t>(ceil_div(-y.start(line), y.dilation), 0, y.kernel - 1);
+      return Range{first, std::clamp(ceil_div(y.input - y.start(line), y.dilation), first + 1, y.kernel)};
+    };
+    for (int64_t line = lines.begin; line < lines.end;) {
+      const Range taps = taps_of(line);
+      const int64_t end = std::min({lines.end, y.places_with(taps.end - 1, {0, y.input}).end,
+                                    taps.begin > 0 ? y.places_with(taps.begin - 1, {0, y.input}).begin : y.output});
+      run_taps(frame, in, first_pixel, {line, std::max(end, line + 1)}, channels, taps);
+      line = std::max(end, line + 1);
+    }
+  }
+
+  /// With only some of the taps along the first axis.
+  void run_taps(const Frame& frame, const std::byte* in, int64_t first_pixel, Range lines, Range channels,
+                Range taps) const {
     const PackedWeights& weights = layer_.weights;
+    const int64_t each = std::ssize(runs_) / axes_[0].kernel;
+    const std::span runs =
+        taps.size() == axes_[0].kernel ? runs_ : std::span(runs_).subspan(taps.begin * each, taps.size() * each);
     for_each_batch(lines, [&](int64_t line, int64_t count) {
       const auto* a = reinterpret_cast<const float*>(stage(in, line, count, std::byte{0}, frame.scratch));
       if (weights.is_rounded()) {
@@ -86,8 +110,9 @@ class DirectTask final : public TapTask {
       float* out = frame.at(frame.operands.size() - 1) + pixel * out_pitch_;
       for_each_item(channels, weights.outputs, [&](int64_t group, Range outputs) {
         const simd::Block c{out + group * weights.outputs, out_pitch_, count * out_line_, weights.outputs};
-        simd::multiply({a + group * weights.inputs, 0, row_starts_.data(), runs_, weights.panels(group), 0, c,
-                        layer_.epilogue(frame, pixel, group), weights.arithmetic},
+        simd::multiply({a + group * weights.inputs, 0, row_starts_.data(), runs, weights.panels(group), 0, c,
+                        layer_.epilogue(frame, pixel, group), weights.arithmetic, taps.begin * tap_depth_,
+                        (axes_[0].kernel - taps.end) * tap_depth_},
                        outputs);
       });
     });
@@ -95,6 +120,7 @@ class DirectTask final : public TapTask {
 
   BoundLayer layer_;
   std::vector<simd::Run> runs_;
+  int64_t tap_depth_ = 0;  ///< The rows of the weights for one tap along the first axis.
 };
 
 /// The depthwise and Winograd methods, which differ only in the code that sweeps.

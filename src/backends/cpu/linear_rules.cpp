@@ -31,15 +31,6 @@ bool winograd_wins(Value weights, Value result) {
   return 2 * winograd < size(1) * size(2) * 9 * pairs;
 }
 
-/// Whether several groups fit into a vector, and the depthwise kernel has code for the filter.
-bool has_narrow_groups(const Conv& op, Value weights) {
-  const Window& window = op.window;
-  const int64_t group = weights.dim(1).value();
-  const int64_t lanes = simd::geometry().lanes;
-  return lanes > 4 && group < lanes && lanes % group == 0 && weights.dim(0) == group * op.groups &&
-         window.rank() <= 2 && window.kernel.back() == 3 && window.dilations.back() == 1 && window.strides.back() <= 2;
-}
-
 Linear::Method method_for(const Conv& op, Value weights, Value result, bool is_float) {
   using enum Linear::Method;
   const Window& window = op.window;
@@ -144,6 +135,14 @@ Value activate_before_moving(const Op& activation, Value moved, int most_moves =
 }
 
 }  // namespace
+
+bool has_narrow_groups(const Conv& op, Value weights) {
+  const Window& window = op.window;
+  const int64_t group = weights.dim(1).value();
+  const int64_t lanes = simd::geometry().lanes;
+  return lanes > 4 && group < lanes && lanes % group == 0 && weights.dim(0) == group * op.groups &&
+         window.rank() <= 2 && window.kernel.back() == 3 && window.dilations.back() == 1 && window.strides.back() <= 2;
+}
 
 std::optional<Product> as_product(Value result, Value input, bool is_float) {
   const Value weights = result.operand(1);

@@ -21,6 +21,8 @@ class Batch {
       return view.shape.size() < from_end ? 1 : view.shape[view.shape.size() - from_end];
     };
     first_ = {nullptr, size(2), strides_.end()[-2], size(1), strides_.back()};
+    for (size_t axis = 0; axis < view.shape.size(); ++axis)
+      extent_ += (view.shape[axis] - 1) * std::max<int64_t>(view.strides[axis], 0);
   }
 
   const Matrix& form() const { return first_; }
@@ -28,6 +30,7 @@ class Batch {
   Matrix at(float* data, int64_t item, int64_t first_row = 0) const {
     Matrix matrix = first_;
     matrix.data = data + offset(item, first_row);
+    matrix.end = data + extent_;
     return matrix;
   }
 
@@ -39,6 +42,7 @@ class Batch {
   Sizes sizes_;
   Sizes strides_;
   Matrix first_;
+  int64_t extent_ = 1;
 };
 
 bool has_adjacent_columns(const View& view) { return view.columns() == 1 || view.strides.back() == 1; }
@@ -48,8 +52,12 @@ using Method = simd::PlainProduct::Method;
 /// How so few rows meet a right side where it lies, if they are few enough and it lies well.
 std::optional<Method> thin_method(int64_t rows, const Matrix& b, DType dtype) {
   const int64_t lanes = simd::geometry().lanes * kFloat / static_cast<int64_t>(size_of(dtype));
-  if (b.row_stride == 1 && b.rows >= lanes && (rows <= 4 || b.columns <= 2)) return Method::dots;
-  const bool suits_tile = dtype == DType::f32 && b.columns % lanes == 0 && rows > 1;
+  // Short dot products of float32 have code that makes four at once.
+  if (b.row_stride == 1 && b.rows >= (dtype == DType::f32 ? 128 : lanes) && (rows <= 4 || b.columns <= 2))
+    return Method::dots;
+  // Adding up short rows in memory would wait for each sum to be stored.
+  const bool suits_tile =
+      dtype == DType::f32 && (b.columns <= simd::geometry().panel || (b.columns % lanes == 0 && rows > 1));
   if (b.column_stride == 1 && b.columns >= lanes && rows <= 4 && !suits_tile) return Method::rows;
   return std::nullopt;
 }
@@ -90,7 +98,8 @@ class PlainTask final : public Task {
         method_(method),
         is_packed_(method == Method::tiles) {
     // A few columns would leave most of a tile idle, so they are packed one by one for dot products.
-    if (is_packed_ && 4 * b_.form().columns <= panel_ && b_.form().rows >= 2 * panel_) method_ = Method::dots;
+    if (is_packed_ && (is_float(dtype_) ? 16 : 4) * b_.form().columns <= panel_ && b_.form().rows >= 2 * panel_)
+      method_ = Method::dots;
     name = "plain matmul";
     rows = operands[2].rows();
     columns = std::max<int64_t>(operands[2].columns() / (method == Method::rows ? panel_ : 1), 1);
@@ -108,14 +117,17 @@ class PlainTask final : public Task {
       wanted = {wanted.begin * panel_, wanted.end == columns ? b.columns : wanted.end * panel_};
     const int64_t step = is_packed_ ? panel_ : wanted.size();
     const std::array given = {b.row_stride, b.column_stride};
-    const auto strides = !is_packed_                ? given
-                         : method_ == Method::tiles ? std::array{panel_, int64_t{1}}
-                                                    : std::array{int64_t{1}, b.rows};
+    const auto strides = !is_packed_ ? given
+                         : method_ == Method::tiles
+                             ? std::array{std::min(panel_, round_up(b.columns, 64 / width_)), int64_t{1}}
+                             : std::array{int64_t{1}, b.rows};
+    bool is_clean = false;  // Idle lanes may hold any earlier number, but must not be slow to multiply.
     for_each_item(range, c_.form().rows, [&](int64_t item, Range part) {
       for (int64_t first = wanted.begin; first < wanted.end; first += step) {
         const int64_t count = std::min(step, wanted.end - first);
         const std::byte* right = frame.operands[1] + (b_.offset(item) + first * b.column_stride) * width_;
-        if (method_ == Method::tiles && count < panel_) std::memset(frame.scratch, 0, scratch_bytes);
+        if (method_ == Method::tiles && count < panel_ && !std::exchange(is_clean, true))
+          std::memset(frame.scratch, 0, ((b.rows - 1) * strides[0] + panel_) * width_);
         if (is_packed_)
           copy_box(width_, std::array{b.rows, count}, std::exchange(right, frame.scratch), given, frame.scratch,
                    strides);

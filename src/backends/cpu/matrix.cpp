@@ -48,17 +48,34 @@ void LeftSide::multiply(const simd::Source& a, simd::Product product, Range colu
   }
 }
 
+namespace {
+
+bool are_rows_best_in_place(int64_t rows, const Matrix& b) {
+  return b.column_stride == 1 && b.row_stride > 0 && rows <= (b.row_stride <= simd::geometry().panel ? 36 : 12);
+}
+
+}  // namespace
+
 Multiplier::Form Multiplier::choose_form(int64_t rows, const Matrix& b, Arithmetic arithmetic) {
   const int64_t lanes = simd::geometry().lanes;
-  if (b.column_stride == 1 && b.row_stride > 0 && b.columns % lanes == 0 && rows <= 12) return Form::rows_in_place;
-  if (b.row_stride == 1 && (b.column_stride != 0 || b.columns == 1) && (rows <= 3 || b.columns <= 3))
-    return Form::columns_in_place;
+  if (are_rows_best_in_place(rows, b) && b.columns % lanes == 0) return Form::rows_in_place;
+  // Adding up the lanes of a dot product costs as much as some twenty steps of a tile.
+  const bool suits_dots = (rows <= 4 && b.rows >= lanes / 2) || (b.columns <= 3 && b.rows >= 20 * b.columns);
+  if (b.row_stride == 1 && (b.column_stride != 0 || b.columns == 1) && suits_dots) return Form::columns_in_place;
   const bool is_large = rows >= 64 && b.rows >= 48 && b.columns >= 3 * lanes;
   return arithmetic == Arithmetic::int16 && is_large ? Form::rounded : Form::packed;
 }
 
+// Rows that are not whole vectors long can be read in place too, wherever there is memory after the last.
+Multiplier::Form Multiplier::form_for(const Matrix& b) const {
+  const bool fits = prefers_rows_in_place_ && b.end != nullptr &&
+                    b.end - b.data >= (b.rows - 1) * b.row_stride + round_up(b.columns, 16);
+  return fits ? Form::rows_in_place : form_;
+}
+
 Multiplier::Multiplier(int64_t rows, const Matrix& b, Arithmetic arithmetic)
     : form_(choose_form(rows, b, arithmetic)),
+      prefers_rows_in_place_(form_ == Form::packed && are_rows_best_in_place(rows, b)),
       left_(rows, b.rows,
             form_ == Form::rounded            ? Arithmetic::int16
             : form_ == Form::columns_in_place ? Arithmetic::float32_dots
@@ -71,8 +88,9 @@ Multiplier::Multiplier(int64_t rows, const Matrix& b, Arithmetic arithmetic)
 }
 
 void Multiplier::prepare(const Matrix& b, float* scratch) const {
+  if (form_for(b) < Form::packed) return;
   const auto [lanes, panel] = simd::geometry();
-  for (int64_t first = 0; first < b.columns && form_ >= Form::packed; first += panel) {
+  for (int64_t first = 0; first < b.columns; first += panel) {
     const int64_t columns = std::min(panel, b.columns - first);
     const int64_t width = round_up(columns, lanes);
     float* floats = form_ == Form::rounded ? scratch + packed_floats_ : scratch + first * b.rows;
@@ -85,10 +103,12 @@ void Multiplier::prepare(const Matrix& b, float* scratch) const {
 }
 
 void Multiplier::multiply(const simd::Source& a, const Matrix& b, const simd::Block& c, float* scratch) const {
-  const int64_t pitch = form_ == Form::rows_in_place      ? b.row_stride
-                        : form_ == Form::columns_in_place ? b.column_stride
-                                                          : 0;
-  const simd::Product product{.b = form_ < Form::packed ? b.data : scratch, .b_pitch = pitch, .c = c};
+  const Form form = form_for(b);
+  const int64_t pitch = form == Form::rows_in_place      ? b.row_stride
+                        : form == Form::columns_in_place ? b.column_stride
+                                                         : 0;
+  const simd::Product product{
+      .b = form < Form::packed ? b.data : scratch, .b_pitch = pitch, .c = c, .b_is_cached = true};
   left_.multiply(a, product, {0, c.columns}, scratch + packed_floats_);
 }
 

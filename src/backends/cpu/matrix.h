@@ -10,8 +10,9 @@ struct Matrix {
   float* data;
   int64_t rows, row_stride;
   int64_t columns, column_stride;
+  const float* end = nullptr;  ///< Of the memory around it that may be read, if that is known.
 
-  Matrix transposed() const { return {data, columns, column_stride, rows, row_stride}; }
+  Matrix transposed() const { return {data, columns, column_stride, rows, row_stride, end}; }
 };
 
 /// Adds the runs of `depth` adjacent floats, or of their rounded form, to a row's list.
@@ -49,8 +50,10 @@ class Multiplier {
   enum class Form : uint8_t { rows_in_place, columns_in_place, packed, rounded };
 
   static Form choose_form(int64_t rows, const Matrix& b, simd::Arithmetic arithmetic);
+  Form form_for(const Matrix& b) const;
 
   Form form_;
+  bool prefers_rows_in_place_;
   LeftSide left_;
   int64_t packed_floats_ = 0;
   int64_t spare_floats_ = 0;

@@ -39,7 +39,8 @@ bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
 
 bool stays_whole(const Node& node) {
   if (node.is_constant || is_named_movement(node.op) || can_link(node) || is_byte_binary(node)) return true;
-  if (has_layer_kernel(node) || has_indexing_kernel(node)) return true;
+  if (has_layer_kernel(node) || has_indexing_kernel(node) || has_reduce_kernel(node) || is_norm_of_planes(node))
+    return true;
   return has_float_kernel(node.op) && node.type().dtype == DType::f32;
 }
 
@@ -47,9 +48,11 @@ bool stays_whole(const Node& node) {
 Values prepare(Builder& b, Node& node) {
   if (node.is_constant) return {};
   if (Values better = lower_layer(b, node); !better.empty()) return better;
+  if (const Value wider = scatter_in_wider_type(b, node)) return {wider};
   Values inputs = node.inputs;
   // Half precision is computed in float32 and rounded once, as the reference does.
-  if (!inputs.empty() && is_half(inputs[0].dtype()) && (has_float_kernel(node.op) || is_formula(node.op))) {
+  if (!inputs.empty() && is_half(inputs[0].dtype()) &&
+      (has_float_kernel(node.op) || is_formula(node.op) || node.op.as<GroupNorm>())) {
     std::ranges::transform(inputs, inputs.begin(), promoted);
     return {cast(b.add(node.op, inputs), node.type().dtype)};
   }
@@ -87,10 +90,11 @@ bool is_formula_on_doubles(const Node& node) {
 }  // namespace
 
 Graph optimize(const Graph& graph, Precision precision) {
-  static const Rules before_layout = join({portable_rules(), attention_rules(), group_norm_rules(), planar_rules()});
+  const Rules planar = planar_rules(graph);
+  const Rules before_layout = join({portable_rules(), attention_rules(), group_norm_rules(), planar, volume_rules()});
   // Once the channels are last, a norm over them is a layer norm.
-  const Rules after_layout = join({normalization_rules(), linear_rules(precision), integer_rules(), lookup_rules(),
-                                   reduction_rules(), shaping_rules(), layer_rules()});
+  const Rules after_layout = join({normalization_rules(), planar, linear_rules(precision), integer_rules(),
+                                   lookup_rules(), reduction_rules(), shaping_rules(), layer_rules()});
 
   // The casts that `prepare` puts around each step in half precision would hide these formulas.
   static const Rules before_casts = join({activation_rules(), normalization_rules()});
@@ -113,6 +117,7 @@ Graph optimize(const Graph& graph, Precision precision) {
   return rewrite(result, [](Builder& b, Node& node) {
     if (node.is_constant) return Values();
     if (is_named_movement(node.op)) return node.op->lower(b, node.inputs);
+    if (const Value squares = as_square_sum(node)) return Values{squares};
     const Value chain = chained(b, node);
     return chain ? Values{chain} : Values();
   });

@@ -72,6 +72,7 @@ class OverlapTask final : public Task {
   void add(size_t i, Range pixels, float* in, float* out) const {
     const simd::Axis& axis = axes_[i];
     if (i + 1 == axes_.size()) return add_last(axis, pixels, in, out);
+    if (i + 2 == axes_.size() && channels_ == 1 && in_strides_[i + 2] == 1) return add_planes(i, pixels, in, out);
     for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
       const Range places = places_over(axis, {pixel, pixel + 1});
       for (int64_t place = places.begin; place < places.end; ++place) {
@@ -80,6 +81,23 @@ class OverlapTask final : public Task {
         if (tap * axis.dilation != distance) continue;
         add(i + 1, {0, axes_[i + 1].input}, in + place * in_strides_[i + 1] + tap * tap_strides_[i],
             out + pixel * out_strides_[i + 1]);
+      }
+    }
+  }
+
+  /// Where each tap is a plane it is added whole, since a line that has just been written is slow to read at an offset.
+  void add_planes(size_t i, Range lines, float* in, float* out) const {
+    const simd::Axis& y = axes_[i];
+    const simd::Axis& x = axes_[i + 1];
+    for (int64_t down = 0; down < y.kernel; ++down) {
+      const Range ys = y.places_with(down, lines);
+      for (int64_t across = 0; across < x.kernel && ys.size() > 0; ++across) {
+        const Range xs = x.places_with(across, {0, x.input});
+        if (xs.size() <= 0) continue;
+        float* from =
+            in + down * tap_strides_[i] + across * tap_strides_[i + 1] + ys.begin * in_strides_[i + 1] + xs.begin;
+        float* to = out + (y.start(ys.begin) + down * y.dilation) * x.input + x.start(xs.begin) + across * x.dilation;
+        simd::add_block({from, in_strides_[i + 1], ys.size(), xs.size()}, to, y.stride * x.input, x.stride);
       }
     }
   }

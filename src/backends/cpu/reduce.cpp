@@ -1,7 +1,10 @@
 // Reductions, searches and running totals along an axis.
 #include "backends/cpu/simd/reduce.h"
 
+#include "backends/cpu/fusion.h"
 #include "backends/cpu/kernels.h"
+#include "ops/extremes.h"
+#include "ops/movement.h"
 #include "ops/range.h"
 #include "ops/scan.h"
 #include "ops/sort.h"
@@ -89,18 +92,37 @@ class LineTask : public AxisTask {
 
 class ReduceTask final : public LineTask {
  public:
+  ReduceTask(const SquareSum& squares, std::span<const View> operands) : ReduceTask(squares.op, operands) {
+    reducer_.flips = ~uint64_t{0};
+  }
+
   ReduceTask(const Reduce& op, std::span<const View> operands)
       : LineTask(operands[0], op.axes.front(), op.axes.back(), false),
-        reducer_(simd::reducer(op.kind, operands[0].dtype)) {
+        reducer_(simd::reducer(op.kind, operands[0].dtype)),
+        joiner_(reducer_) {
     name = "reduce";
+    if (op.kind == Reduce::Kind::mean) reducer_.divisor = joiner_.divisor = count();
   }
 
  private:
   void make(const Frame& frame, const simd::Lines& in, bool of_rows, int64_t first) const override {
-    (of_rows ? reducer_.rows : reducer_.columns)(reducer_, in, frame.operands[1] + first * width());
+    constexpr int64_t kLineBytes = 64;
+    std::byte* out = frame.operands[1] + first * width();
+    const int64_t together = of_rows || in.pitch != in.columns ? 1 : kLineBytes / (in.columns * width());
+    if (together < 2 || in.rows < 16 * together) return (of_rows ? reducer_.rows : reducer_.columns)(reducer_, in, out);
+    // Several short rows are taken as one that fills a vector. Their results, and the rows left over, are then joined.
+    alignas(kLineBytes) std::array<std::byte, 2 * kLineBytes> parts = {};
+    const auto [lines, left] = std::div(in.rows, together);
+    const int64_t length = together * in.columns;
+    const simd::Reducer undivided = {reducer_.rows, reducer_.columns, 1, reducer_.flips};
+    undivided.columns(undivided, {in.data, length, lines, length}, parts.data());
+    undivided.columns(undivided, {in.data + lines * length * width(), 0, 1, left * in.columns},
+                      parts.data() + length * width());
+    joiner_.columns(joiner_, {parts.data(), in.columns, together + left, in.columns}, out);
   }
 
   simd::Reducer reducer_;
+  simd::Reducer joiner_;  ///< For results of the other, which are not to be squared again.
 };
 
 /// Reduces lines, and then looks for the results in them.
@@ -127,6 +149,10 @@ class ArgReduceTask final : public LineTask {
 
 class CumulateTask final : public AxisTask {
  public:
+  CumulateTask(const Scan& scan, std::span<const View> operands) : CumulateTask(scan.op, operands) {
+    options_ = scan.options;
+  }
+
   CumulateTask(const Cumulate& op, std::span<const View> operands)
       : AxisTask(operands[0], op.axis, op.axis), sums_(simd::running_sums(operands[0].dtype)) {
     name = "cumulate";
@@ -136,11 +162,29 @@ class CumulateTask final : public AxisTask {
 
   void run(const Frame& frame, Range range, Range wanted) const override {
     const simd::Lines in = columns_of(frame, range.begin, wanted);
-    sums_(in, range.size(), frame.operands[1] + (in.data - frame.operands[0]));
+    sums_(in, range.size(), options_, frame.operands[1] + (in.data - frame.operands[0]));
   }
 
  private:
   simd::RunningSums sums_;
+  ScanOptions options_;
+};
+
+class ExtremesTask final : public Task {
+ public:
+  static bool accepts(size_t /*operand*/, const View& /*view*/) { return false; }
+
+  ExtremesTask(const Extremes& /*op*/, std::span<const View> operands) : count_(operands[0].size()) {
+    name = "extremes";
+    cycles = pass_cycles(count_) / 2;
+  }
+
+  void run(const Frame& frame, Range /*rows*/, Range /*columns*/) const override {
+    std::tie(*frame.at(1), *frame.at(2)) = simd::extremes(frame.at(0), count_);
+  }
+
+ private:
+  int64_t count_;
 };
 
 class IotaTask final : public Task {
@@ -161,19 +205,47 @@ class IotaTask final : public Task {
   simd::Counter counter_;
 };
 
+bool has_kernel(const Reduce& op, DType type) {
+  return op.axes.back() - op.axes.front() + 1 == std::ssize(op.axes) && simd::reducer(op.kind, type);
+}
+
+bool has_kernel(const Cumulate& op, DType type) {
+  return op.kind == Reduce::Kind::sum && !op.logarithm && simd::running_sums(type);
+}
+
 }  // namespace
+
+bool has_reduce_kernel(const Node& node) {
+  const auto* scan = node.op.as<Scan>();
+  if (scan != nullptr) return has_kernel(scan->op, node.type().dtype) && node.type().shape[scan->op.axis] != 1;
+  return node.op.as<Extremes>() && node.type().dtype == DType::f32;
+}
+
+Value as_square_sum(const Node& node) {
+  const auto* op = node.op.as<Reduce>();
+  if (op == nullptr || op->kind > Reduce::Kind::mean || !is_float(node.type().dtype) ||
+      !has_kernel(*op, node.type().dtype))
+    return {};
+  const Value given = node.inputs[0];
+  const Value squares = given.as<Reshape>() ? given.operand(0) : given;
+  const auto* chain = squares.as<Chain>();
+  if (chain == nullptr || chain->links.size() != 1 || squares.node->inputs.size() != 1) return {};
+  const auto* binary = chain->links[0].op.as<Binary>();
+  if (binary == nullptr || binary->kind != Binary::Kind::mul) return {};
+  return given.builder().add(SquareSum{*op}, {reshape(squares.operand(0), given.shape())});
+}
 
 std::unique_ptr<Kernel> reduce_kernel(const Node& node) {
   if (node.inputs.empty()) return nullptr;
   const DType type = node.inputs[0].dtype();
-  if (const auto* op = node.op.as<Reduce>()) {
-    const bool is_one_run = op->axes.back() - op->axes.front() + 1 == std::ssize(op->axes);
-    return is_one_run && simd::reducer(op->kind, type) ? plain_kernel<Reduce, ReduceTask, true>(node) : nullptr;
-  }
-  if (const auto* op = node.op.as<Cumulate>()) {
-    const bool adds = op->kind == Reduce::Kind::sum && !op->logarithm;
-    return adds && simd::running_sums(type) ? plain_kernel<Cumulate, CumulateTask, true>(node) : nullptr;
-  }
+  if (const auto* op = node.op.as<Reduce>())
+    return has_kernel(*op, type) ? plain_kernel<Reduce, ReduceTask, true>(node) : nullptr;
+  if (const auto* op = node.op.as<Cumulate>())
+    return has_kernel(*op, type) ? plain_kernel<Cumulate, CumulateTask, true>(node) : nullptr;
+  if (node.op.as<SquareSum>()) return plain_kernel<SquareSum, ReduceTask, true>(node);
+  if (has_reduce_kernel(node))
+    return node.op.as<Scan>() ? plain_kernel<Scan, CumulateTask, true>(node)
+                              : plain_kernel<Extremes, ExtremesTask>(node);
   if (node.op.as<ArgReduce>()) return simd::finder(type) ? plain_kernel<ArgReduce, ArgReduceTask, true>(node) : nullptr;
   return simd::counter(type) ? plain_kernel<Iota, IotaTask, true>(node) : nullptr;
 }

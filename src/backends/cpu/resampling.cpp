@@ -7,6 +7,7 @@
 
 #include "backends/cpu/layers.h"
 #include "backends/cpu/simd/layers.h"
+#include "backends/cpu/slices.h"
 #include "ops/roi.h"
 
 namespace ferrule::cpu {
@@ -15,14 +16,6 @@ namespace {
 using simd::Tap;
 
 constexpr auto kTapBytes = static_cast<int64_t>(sizeof(Tap));
-
-/// A constant's elements may be unaligned.
-template <class T>
-T element(const Frame& frame, size_t operand, int64_t i) {
-  T value{};
-  std::memcpy(&value, frame.operands[operand] + i * sizeof value, sizeof value);
-  return value;
-}
 
 /// `simd::mix`, or with `least` `simd::largest_tap`, for pixels whose channels are `stride` apart.
 void mix_pixels(const float* in, int64_t stride, std::span<const Tap> taps, int64_t count, int64_t channels, float* out,
@@ -71,7 +64,8 @@ class ResampleTask final : public Task {
     const std::span list(reinterpret_cast<Tap*>(frame.scratch), slices_ * taps_);
     const int64_t slice = std::max(slice_, turned_lines_);
     for (int64_t i = 0; i < std::ssize(list); ++i)
-      list[i] = {checked_index(element<int64_t>(frame, 1, i), size_) * slice, element<float>(frame, 2, i)};
+      list[i] = {checked_index(element<int64_t>(frame.operands[1], i), size_) * slice,
+                 element<float>(frame.operands[2], i)};
     if (turned_lines_ > 0) return run_turned(frame, list, {range.begin / slices_, range.end / slices_});
     for_each_item(range, slices_, [&](int64_t outer, Range part) {
       simd::mix(frame.at(0) + outer * size_ * slice_, list.subspan(part.begin * taps_, part.size() * taps_), taps_,
@@ -111,79 +105,35 @@ class SampleTask final : public Task {
     for (size_t axis = 2; axis < shape_.size(); ++axis) taps_ *= each;
     name = "sample";
     rows = operands[1].size();
-    scratch_bytes = kPointsAtOnce * taps_ * kTapBytes;
-    cycles = (pass_cycles(operands.back().size()) + 6 * static_cast<double>(rows)) * static_cast<double>(taps_);
+    scratch_bytes = taps_ * (kPointsAtOnce * kTapBytes + static_cast<int64_t>(sizeof(simd::TapOfPoints)));
+    cycles = (pass_cycles(operands.back().size()) + 4 * static_cast<double>(rows)) * static_cast<double>(taps_);
   }
 
   void run(const Frame& frame, Range range, Range /*columns*/) const override {
     auto* list = reinterpret_cast<Tap*>(frame.scratch);
+    auto* taps = reinterpret_cast<simd::TapOfPoints*>(list + kPointsAtOnce * taps_);
+    std::array<float, kPointsAtOnce> coordinates = {};
     for (int64_t first = range.begin; first < range.end; first += kPointsAtOnce) {
-      const Range points = {first, std::min(first + kPointsAtOnce, range.end)};
-      for (int64_t i = 0; i < points.size(); ++i)
-        list[i * taps_] = {checked_index(element<int64_t>(frame, 1, first + i), shape_[0]) * strides_[0], 1};
+      const int64_t points = std::min(kPointsAtOnce, range.end - first);
+      taps->weights.fill(1);
+      for (int64_t i = 0, pictures = shape_[0], stride = strides_[0]; i < kPointsAtOnce; ++i)
+        taps->offsets[i] =
+            position(element<int64_t>(frame.operands[1], first + std::min(i, points - 1)), pictures) * stride;
       for (int64_t axis = 1, made = 1; axis + 1 < std::ssize(shape_); ++axis) {
-        made = op_.filter.kind == Filter::Kind::nearest  ? extend<1>(frame, points, axis, made, list)
-               : op_.filter.kind == Filter::Kind::linear ? extend<2>(frame, points, axis, made, list)
-                                                         : extend<4>(frame, points, axis, made, list);
+        std::memcpy(coordinates.data(), frame.operands[1 + axis] + first * kFloat, points * kFloat);
+        made =
+            simd::extend_taps({op_.filter, op_.border, shape_[axis], strides_[axis]}, coordinates.data(), made, taps);
       }
-      mix_pixels(frame.at(0), strides_.back(), std::span(list, points.size() * taps_), taps_, shape_.back(),
+      for (int64_t tap = 0, each = taps_; tap < each; ++tap) {
+        for (int64_t i = 0; i < points; ++i) list[i * each + tap] = {taps[tap].offsets[i], taps[tap].weights[i]};
+      }
+      mix_pixels(frame.at(0), strides_.back(), std::span(list, points * taps_), taps_, shape_.back(),
                  frame.at(frame.operands.size() - 1) + first * shape_.back());
     }
   }
 
  private:
-  static constexpr int64_t kPointsAtOnce = 64;
-
-  /// Turns each of the taps that a point has into `kEach`, and returns how many it then has.
-  template <int kEach>
-  int64_t extend(const Frame& frame, Range points, int64_t axis, int64_t made, Tap* list) const {
-    const int64_t size = shape_[axis];
-    const int64_t stride = strides_[axis];
-    for (int64_t point = points.begin; point < points.end; ++point, list += taps_) {
-      const auto given = element<float>(frame, 1 + axis, point);
-      const float at = std::abs(given) > Dim::kLimit ? std::copysign(static_cast<float>(Dim::kLimit), given) : given;
-      auto below = std::isnan(at) ? 0 : static_cast<int64_t>(at);
-      below -= static_cast<int64_t>(static_cast<float>(below) > at);
-      const float fraction = at - static_cast<float>(below);
-      std::array<Tap, kEach> own = {};
-      for (int i = 0; i < kEach; ++i) {
-        const int step = i + 1 - kEach / 2;
-        const int64_t position = below + (kEach == 1 ? rounds_up(below, fraction) : step);
-        const float distance = std::abs(fraction - static_cast<float>(step));
-        const float weight = kEach == 1 ? 1 : kEach == 2 ? (i == 0 ? 1 - fraction : fraction) : cubic(distance);
-        own[i] = {position * stride, weight};
-        if (position < 0 || position >= size)
-          own[i] = {folded(position, size) * stride, op_.border ? weight : 0 * weight};
-      }
-      for (int64_t j = 0; j < made; ++j) {
-        const Tap old = list[j];
-        for (int i = 0; i < kEach; ++i) list[i * made + j] = {old.offset + own[i].offset, old.weight * own[i].weight};
-      }
-    }
-    return made * kEach;
-  }
-
-  int rounds_up(int64_t below, float fraction) const {
-    using enum Filter::Rounding;
-    const Filter::Rounding rounding = op_.filter.rounding;
-    if (rounding == floor || rounding == ceil) return rounding == ceil && fraction > 0;
-    if (fraction == 0.5F) return rounding == half_up || (rounding == half_even && below % 2 != 0);
-    return fraction > 0.5F;
-  }
-
-  float cubic(float d) const {
-    const auto a = static_cast<float>(op_.filter.cubic_a);
-    return d < 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : a * (d - 1) * (d - 2) * (d - 2);
-  }
-
-  int64_t folded(int64_t position, int64_t size) const {
-    const Border border = op_.border.value_or(Border::edge);
-    if (border == Border::edge) return position < 0 ? 0 : size - 1;
-    const int64_t period =
-        border == Border::wrap ? size : std::max<int64_t>(2 * size - (border == Border::reflect ? 2 : 0), 1);
-    const int64_t phase = position - floor_div(position, period) * period;
-    return phase < size ? phase : period - phase - (border == Border::symmetric ? 1 : 0);
-  }
+  static constexpr int64_t kPointsAtOnce = simd::TapOfPoints::kPoints;
 
   const Sample& op_;
   Sizes shape_;
@@ -206,9 +156,9 @@ class RegionTask final : public Task {
     float* out = frame.at(3) + range.begin * op_.rows * op_.columns * channels;
     std::vector<Tap> taps;
     for (int64_t region = range.begin; region < range.end; ++region) {
-      const int64_t image = RoiPool::checked_image(element<int64_t>(frame, 2, region), shape_[0]);
+      const int64_t image = RoiPool::checked_image(element<int64_t>(frame.operands[2], region), shape_[0]);
       const float* picture = frame.at(0) + image * strides_[0];
-      const auto corner = [&](int i) { return element<float>(frame, 1, 4 * region + i); };
+      const auto corner = [&](int i) { return element<float>(frame.operands[1], 4 * region + i); };
       const std::vector<RoiPool::Cell> across = op_.cells(corner(0), corner(2), op_.columns, shape_[2]);
       for (const RoiPool::Cell& row : op_.cells(corner(1), corner(3), op_.rows, shape_[1])) {
         for (const RoiPool::Cell& column : across) {

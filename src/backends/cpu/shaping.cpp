@@ -56,10 +56,7 @@ Value pool_in_two_steps(Value pooled) {
   const Pool& op = *pooled.as<Pool>();
   if (op.window.rank() != 3 || pooled.dtype() != DType::f32) return {};
   const auto step = [&](Value x, const Axes& axes) {
-    const Window& w = op.window;
-    const Window window{permute(w.kernel, axes), permute(w.strides, axes), permute(w.dilations, axes),
-                        permute(w.before, axes), permute(w.after, axes),   true};
-    return pool(x, {op.kind, window, op.overhang.empty() ? Shape() : permute(op.overhang, axes)});
+    return pool(x, {op.kind, over_axes(op.window, axes), op.overhang.empty() ? Shape() : permute(op.overhang, axes)});
   };
   const Value x = pooled.operand(0);
   const Value planes = step(flatten(x, 0, 2), {1, 2});

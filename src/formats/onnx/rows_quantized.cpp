@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/extremes.h"
 #include "ops/quantized.h"
 
 #include "core/elements.h"
@@ -241,9 +242,9 @@ constexpr Row kRows[] = {
 Value Scaled::zero() const { return zero_point ? lone_as_scalar(zero_point) : scalar_like(integers, 0); }
 
 Scaled quantize_dynamically(Value x) {
-  const Sizes axes = axes_from(x, 0);
-  const Value low = minimum(reduce(Reduce::Kind::min, x, axes, false), 0);
-  const Value span = maximum(reduce(Reduce::Kind::max, x, axes, false), 0) - low;
+  const Values ends = x.builder().add_node(Extremes{}, {x});
+  const Value low = minimum(ends[0], 0);
+  const Value span = maximum(ends[1], 0) - low;
   const Value scale = where(is_equal(span, 0), 1, span / 255);
   const Value zero_point = quantize(-low, scale, {}, {DType::u8});
   return {quantize(x, scale, zero_point, {DType::u8}), scale, zero_point};

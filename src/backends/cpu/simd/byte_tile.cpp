@@ -90,6 +90,8 @@ void multiply_panel(const BytePanel& panel, bool prefetches) {
     const int64_t count = (rows - row) / height;
     if (count > 0) ahead = (*tiles)(panel, row, count, ahead);
     row += count * height;
+    // One more tile that overlaps the last is quicker than several lower ones, each of which reads the weights.
+    if (height > 1 && rows >= height && rows - row == height - 1) return void((*tiles)(panel, rows - height, 1, ahead));
     ++tiles;
   }
 }

@@ -116,15 +116,16 @@ Found quantization() {
       x = clamp(x, splat(-0x1p20F), splat(0x1p20F));  // An infinity has no fraction.
       x = hn::Trunc(x) + hn::Trunc((x - hn::Trunc(x)) * splat(2));
     }
-    // Adding this leaves the nearest integer in the low bits, and keeps numbers that are too large for that in order.
-    constexpr float kRounder = 0x1.8p23F;
-    const auto bound = [](T code) FERRULE_LAMBDA { return splat_int(std::bit_cast<int32_t>(float{kRounder}) + code); };
-    const IntVec whole = as_ints(x + splat(kRounder)) + hn::PromoteTo(kInts, zero_point);
-    const IntVec code = hn::Min(hn::Max(whole, bound(hwy::LowestValue<T>())), bound(hwy::HighestValue<T>()));
-    const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), hn::IfThenZeroElse(hn::IsNaN(x), as_lanes(code)));
+    const IntVec zero_code = hn::PromoteTo(kInts, zero_point);
+    const auto bound = [&](T code) FERRULE_LAMBDA { return hn::ConvertTo(kFloats, splat_int(code) - zero_code); };
+    const Vec steps = hn::Min(hn::Max(x, bound(hwy::LowestValue<T>())), bound(hwy::HighestValue<T>()));
+    IntVec code = as_ints(steps + splat(0x1.8p23F)) + zero_code;  // That leaves the nearest integer in the low bits.
+    // On x86 a NaN has become the least code, which is right if that is 0.
+    if (!HWY_ARCH_X86 || std::signed_integral<T>) code = hn::IfThenElseZero(hn::RebindMask(kInts, hn::Eq(x, x)), code);
+    const auto bits = hn::BitCast(hn::RebindToUnsigned<Floats>(), code);
     return hn::BitCast(Codes(), hn::TruncateTo(hn::RebindToUnsigned<Codes>(), bits));
   };
-  return each_vector<3, Floats, T, float, float, T>(formula);
+  return each_scaled<3, T, float, float, T>(formula);
 }
 
 template <class T>
@@ -136,7 +137,7 @@ Found dequantization() {
       return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, x) - hn::PromoteTo(kInts, zero_point)) * scale;
     }
   };
-  return each_vector<1, Floats, float, T, float, T>(formula);
+  return each_scaled<1, float, T, float, T>(formula);
 }
 
 /// Calls `visit` with a zero of the type, if it is an integer of 8 or 16 bits.

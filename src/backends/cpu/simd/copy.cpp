@@ -212,9 +212,9 @@ void transpose_strip(const Plane& plane, const std::byte* from, std::byte* to) {
 }
 
 /// A transpose to two, three or four adjacent columns.
-template <class T>
+template <class D, class T = hn::TFromD<D>>
 void interleave(const Plane& plane, const std::byte* from, std::byte* to) {
-  constexpr Shuffled<T> kTag;
+  constexpr D kTag;
   const Repeat columns = plane.columns;
   for_each_overlapping(plane.rows.count, hn::MaxLanes(kTag), [&](int64_t row) FERRULE_LAMBDA {
     const auto column = [&](int i)
@@ -262,8 +262,8 @@ PlaneCopier shuffler(const Plane& plane) {
     if (columns.from == 4 * width) return pick<T, 4>;
   }
   if (rows.from != width) return nullptr;
-  if (columns.count > 1 && columns.count <= 4 && rows.to == columns.count * width && rows.count >= kSide)
-    return interleave<T>;
+  if (columns.count > 1 && columns.count <= 4 && rows.to == columns.count * width && rows.count * width >= 16)
+    return rows.count >= kSide ? interleave<Shuffled<T>> : interleave<hn::Full128<T>>;
   if (has_square<T>(plane)) return transpose<T>;
   if constexpr (sizeof(T) < kWord) {
     const bool is_wide = rows.count > 4 && columns.count >= 2 * kSide && columns.from >= rows.count * width;
@@ -279,7 +279,7 @@ PlaneCopier vectorised(const Plane& plane) {
   if (plane.columns.to != plane.width) return nullptr;
   if (plane.columns.from == plane.width) return copy_rows;
   const bool fills = plane.columns.from == 0 && (plane.columns.count > 4 || plane.rows.from != plane.width ||
-                                                 plane.rows.count < 16 || plane.width == 8);
+                                                 plane.rows.count * plane.width < 16 || plane.width == 8);
   switch (plane.width) {
     case 1: return fills ? fill_rows<uint8_t> : shuffler<uint8_t>(plane);
     case 2: return fills ? fill_rows<uint16_t> : shuffler<uint16_t>(plane);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/cpu/simd/loops.h"
+#include "ops/integer_power.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/functions.cpp"
@@ -109,6 +110,15 @@ Found function_of_doubles(Unary::Kind kind) {
 
 #undef FUNCTION
 
+template <class T>
+Found power_of_integers() {
+  using Bits = std::make_unsigned_t<T>;
+  return guarded<4, T, T>(
+      [](T /*x*/, Bits y) { return y < 4; },
+      [](Bits x, Bits y) { return static_cast<T>(((y & 1) != 0 ? x : 1) * ((y & 2) != 0 ? x * x : 1)); },
+      [](T x, T y) { return integer_power(x, y); });
+}
+
 }  // namespace
 
 Found function_loop(Unary::Kind kind, DType type) {
@@ -116,6 +126,8 @@ Found function_loop(Unary::Kind kind, DType type) {
 }
 
 Found power_loop(DType type) {
+  if (type == DType::i32 || type == DType::i64)
+    return type == DType::i32 ? power_of_integers<int32_t>() : power_of_integers<int64_t>();
   if (type == DType::f64) return each<double, double>([](double x, double y) { return std::pow(x, y); });
   if (type != DType::f32) return nullptr;
   // The exponential magnifies the logarithm's error, so both are made in doubles.

@@ -127,6 +127,10 @@ struct Product {
   Block c;
   Epilogue epilogue = {};
   Arithmetic arithmetic = Arithmetic::float32;
+  /// The rows of B before and after those that the runs meet.
+  int64_t rows_before = 0;
+  int64_t rows_after = 0;
+  bool b_is_cached = false;
 };
 
 /// Computes some columns, starting on a panel.
@@ -145,6 +149,13 @@ struct Axis {
   int64_t start(int64_t place) const { return place * stride - before; }
   /// The elements, padding included, that this many neighbouring places cover.
   int64_t span(int64_t places) const { return (places - 1) * stride + (kernel - 1) * dilation + 1; }
+  /// The places at which a tap falls on one of these pixels.
+  Range places_with(int64_t tap, Range pixels) const {
+    const auto first_at = [&](int64_t pixel) {
+      return std::clamp<int64_t>(ceil_div(pixel + before - tap * dilation, stride), 0, output);
+    };
+    return {first_at(pixels.begin), first_at(pixels.end)};
+  }
 };
 
 /// One picture and some rows of its result. Pitches are from pixel to pixel.
@@ -196,8 +207,16 @@ struct Softmaxing {
 };
 void softmax(const Source& in, const Block& out, const Softmaxing& options);
 
-void layer_norm(const Source& in, const Block& out, const float* scale, const float* offset, float epsilon,
-                bool centered);
+/// The scale and the offset have an element for each column, or if `run` is not 0, one for each run of so many columns
+/// of each row.
+struct Normalizing {
+  const std::byte* scale;
+  const std::byte* offset;
+  int64_t run;
+  float epsilon;
+  bool centered;
+};
+void layer_norm(const Source& in, const Block& out, const Normalizing& options);
 
 // Movement.
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/simd/kernels.h"
+#include "ops/sample.h"
 
 // The vectorised code of recurrences, resampling and products of any type, in the manner of kernels.h.
 namespace ferrule::cpu::simd {
@@ -38,6 +39,23 @@ struct Tap {
   float weight;
 };
 
+/// One tap of each of some points.
+struct TapOfPoints {
+  static constexpr int64_t kPoints = 64;
+  std::array<int64_t, kPoints> offsets;
+  std::array<float, kPoints> weights;
+};
+
+struct SampledAxis {
+  Filter filter;
+  std::optional<Border> border;
+  int64_t size;
+  int64_t stride;
+};
+
+/// Turns each of the taps that have been `made` into those at a coordinate along one more axis. Returns their number.
+int64_t extend_taps(const SampledAxis& axis, const float* coordinates, int64_t made, TapOfPoints* taps);
+
 /// Makes one slice after another, each the weighted sum of the next `count` taps.
 void mix(const float* in, std::span<const Tap> taps, int64_t count, int64_t slice, float* out);
 /// Makes one slice, of the largest weighted taps. A NaN never wins.
@@ -49,8 +67,11 @@ struct Stencil {
   Source in;
   std::span<const int64_t> offsets;
   Block out = {};
-  const float* weights = nullptr;  ///< With none, the result is the maximum.
-  float bias = 0;
+  /// So many blocks are made, `out_stride` apart, each with the next weights and the next bias.
+  int64_t outputs = 1;
+  int64_t out_stride = 0;
+  const std::byte* weights = nullptr;  ///< Floats that may be unaligned. With none, the result is the maximum.
+  const std::byte* biases = nullptr;
   std::array<const float*, 2> factors = {};  ///< If set, they scale each row and each column.
 };
 void apply_stencil(const Stencil& stencil);
@@ -60,13 +81,15 @@ void deal_columns(const Block& in, float* even, float* odd, int64_t pitch);
 
 /// Adds row i of the block to `out` from `start + i·step` on, as far as it falls inside.
 void add_runs(const Block& runs, int64_t start, int64_t step, std::span<float> out);
+/// Adds a block to every `step`th column of a matrix.
+void add_block(const Block& in, float* out, int64_t pitch, int64_t step);
 
 /// C = A·B in float32, float64, or integers of 32 or 64 bits.
 struct PlainProduct {
   enum class Method : uint8_t {
     dots,   ///< For a B whose columns lie in one piece each.
     rows,   ///< For a B whose rows do, and are at least a vector long.
-    tiles,  ///< For one dense panel of B, as many bytes wide as a full one of float32, which is not served.
+    tiles,  ///< For one panel of B, whose rows may be read as far as one of float32 is wide. That type is not served.
   };
   DType dtype;
   Method method;

@@ -116,6 +116,39 @@ Found each_vector(Formula /*formula*/) {
   return &kLoop<run_vectors<Formula, D, Out, In...>, kCost, Out, In...>;
 }
 
+template <class Formula, class Out, class X, class Scale, class Zero>
+void run_rows(const Source* sources, const Block& block) {
+  constexpr hn::Rebind<X, Floats> kIn;
+  constexpr hn::Rebind<Out, Floats> kOut;
+  const auto [xs, scales, zeros, out] = std::tuple(sources[0], sources[1], sources[2], block);
+  const auto bytes = [](const Source& source) { return reinterpret_cast<const std::byte*>(source.data); };
+  for (int64_t row = 0; row < out.rows; ++row) {
+    const X* x = elements<X>(bytes(xs)) + row * xs.pitch;
+    Out* y = reinterpret_cast<Out*>(out.data) + row * out.pitch;
+    const auto scale = hn::Set(hn::Rebind<Scale, Floats>(), read<Scale>(bytes(scales), row * scales.pitch));
+    const auto zero_point = hn::Set(hn::Rebind<Zero, Floats>(), read<Zero>(bytes(zeros), row * zeros.pitch));
+    const int64_t end = out.columns - kLanes;
+    // The last vector may overlap the one before, so it is read first.
+    const auto last = Formula()(end < 0 ? load_start(kIn, x, out.columns) : hn::LoadU(kIn, x + end), scale, zero_point);
+    for (int64_t i = 0; i < end; i += kLanes) {
+      __builtin_prefetch(x + i + 2048 / sizeof(X));
+      hn::StoreU(Formula()(hn::LoadU(kIn, x + i), scale, zero_point), kOut, y + i);
+    }
+    end < 0 ? store_start(last, kOut, y, out.columns) : hn::StoreU(last, kOut, y + end);
+  }
+}
+
+/// The loop of a formula for vectors of elements, scales and zero points.
+template <uint8_t kCost, class Out, class X, class Scale, class Zero, class Formula>
+Found each_scaled(Formula /*formula*/) {
+  static constexpr Loop kScaled = {run_vectors<Formula, Floats, Out, X, Scale, Zero>,
+                                   {sizeof(X), sizeof(Scale), sizeof(Zero)},
+                                   sizeof(Out),
+                                   kCost,
+                                   run_rows<Formula, Out, X, Scale, Zero>};
+  return &kScaled;
+}
+
 using Doubles = hn::ScalableTag<double>;
 
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE

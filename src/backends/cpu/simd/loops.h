@@ -2,8 +2,7 @@
 
 #include <array>
 
-#include "ops/elementwise.h"
-#include "ops/quantize.h"
+#include "backends/cpu/simd/kernels.h"
 
 // Elementwise work on elements of any type, as they lie in memory. A loop knows nothing of broadcasting, strides or
 // tails, which keeps it to a few instructions, so that there can be one for each operator and type.
@@ -18,6 +17,8 @@ struct Loop {
   std::array<uint8_t, 3> input_widths;  ///< In bytes, and 0 beyond the last input.
   uint8_t output_width;
   uint8_t cost = 1;  ///< Roughly, in additions.
+  /// If set, the same for a block in which all inputs but the first repeat along the rows.
+  void (*on_rows)(const Source* in, const Block& out) = nullptr;
 
   /// Takes any number of adjacent elements, and touches no others.
   void operator()(const Inputs& in, std::byte* out, int64_t count) const;

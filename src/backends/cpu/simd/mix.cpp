@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/mix.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/vector-inl.h"
+#include "backends/cpu/simd/loop-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
@@ -25,6 +25,63 @@ HWY_INLINE void mix_vectors(const float* in, const Tap* taps, int64_t count, flo
   }
   FERRULE_UNROLL
   for (int v = 0; v < kVectors; ++v) at.store(sums[v], out + v * kLanes);
+}
+
+/// Makes some of a stencil's outputs, of which the last is repeated if there are too few.
+template <int kOutputs, bool kIsMax>
+HWY_NOINLINE void apply_to_outputs(const Stencil s, int64_t first_output) {
+  constexpr int kAtOnce = 4;
+  const Part rest(s.out.columns % kLanes);
+  const std::byte* weights[kOutputs];
+  float* out[kOutputs];
+  float biases[kOutputs];
+  for (int o = 0; o < kOutputs; ++o) {
+    const int64_t output = std::min(first_output + o, s.outputs - 1);
+    weights[o] = s.weights + output * s.offsets.size() * sizeof(float);
+    out[o] = s.out.data + output * s.out_stride;
+    biases[o] = kIsMax ? -HUGE_VALF : s.biases != nullptr ? read<float>(s.biases, output) : 0;
+  }
+  // The next few vectors go together, whichever rows they are in, so that narrow blocks are as quick as wide ones.
+  for (int64_t row = 0, column = 0; row < s.out.rows;) {
+    int64_t rows[kAtOnce];
+    int64_t columns[kAtOnce];
+    const float* in[kAtOnce];
+    Vec totals[kAtOnce][kOutputs];
+    Vec squares[kAtOnce];  // Their sum is NaN only if an element is, which is the cheapest way for a maximum to know.
+    FERRULE_UNROLL
+    for (int v = 0; v < kAtOnce; ++v) {
+      rows[v] = std::min(row, s.out.rows - 1);
+      columns[v] = column;
+      in[v] = s.in.data + rows[v] * s.in.pitch + column;
+      FERRULE_UNROLL
+      for (int o = 0; o < kOutputs; ++o) totals[v][o] = splat(biases[o]);
+      squares[v] = splat(1);
+      column = column + kLanes < s.out.columns ? column + kLanes : 0;
+      row += static_cast<int64_t>(column == 0);
+    }
+    for (int64_t i = 0; i < std::ssize(s.offsets); ++i) {
+      FERRULE_UNROLL
+      for (int v = 0; v < kAtOnce; ++v) {
+        const Vec x = in_register(load(in[v] + s.offsets[i]));
+        if constexpr (kIsMax) squares[v] = hn::MulAdd(x, x, squares[v]);
+        FERRULE_UNROLL
+        for (int o = 0; o < kOutputs; ++o)
+          totals[v][o] =
+              kIsMax ? hn::Max(x, totals[v][o]) : hn::MulAdd(x, splat(read<float>(weights[o], i)), totals[v][o]);
+      }
+    }
+    FERRULE_UNROLL
+    for (int v = 0; v < kAtOnce; ++v) {
+      const auto finish = [&](auto at) FERRULE_LAMBDA {
+        if (kIsMax) totals[v][0] = hn::IfThenElse(hn::IsNaN(squares[v]), squares[v], totals[v][0]);
+        if (kOutputs == 1 && !kIsMax && s.factors[0] != nullptr)
+          totals[v][0] *= at.load(s.factors[1] + columns[v]) * splat(s.factors[0][rows[v]]);
+        FERRULE_UNROLL
+        for (int o = 0; o < kOutputs; ++o) at.store(totals[v][o], out[o] + rows[v] * s.out.pitch + columns[v]);
+      };
+      columns[v] + kLanes <= s.out.columns ? finish(Whole()) : finish(rest);
+    }
+  }
 }
 
 }  // namespace
@@ -57,45 +114,11 @@ void largest_tap(const float* in, std::span<const Tap> taps, float least, int64_
 }
 
 void apply_stencil(const Stencil& stencil) {
-  constexpr int kAtOnce = 4;
-  const Stencil s = stencil;
-  const Part rest(s.out.columns % kLanes);
-  // The next few vectors go together, whichever rows they are in, so that narrow blocks are as quick as wide ones.
-  for (int64_t row = 0, column = 0; row < s.out.rows;) {
-    int64_t rows[kAtOnce];
-    int64_t columns[kAtOnce];
-    const float* in[kAtOnce];
-    Vec totals[kAtOnce];
-    FERRULE_UNROLL
-    for (int v = 0; v < kAtOnce; ++v) {
-      rows[v] = std::min(row, s.out.rows - 1);
-      columns[v] = column;
-      in[v] = s.in.data + rows[v] * s.in.pitch + column;
-      totals[v] = splat(s.weights != nullptr ? s.bias : -HUGE_VALF);
-      column = column + kLanes < s.out.columns ? column + kLanes : 0;
-      row += static_cast<int64_t>(column == 0);
-    }
-    if (s.weights != nullptr) {
-      for (size_t i = 0; i < s.offsets.size(); ++i) {
-        FERRULE_UNROLL
-        for (int v = 0; v < kAtOnce; ++v)
-          totals[v] = hn::MulAdd(load(in[v] + s.offsets[i]), splat(s.weights[i]), totals[v]);
-      }
-    } else {
-      for (const int64_t offset : s.offsets) {
-        FERRULE_UNROLL
-        for (int v = 0; v < kAtOnce; ++v) totals[v] = maximum(in_register(load(in[v] + offset)), totals[v]);
-      }
-    }
-    FERRULE_UNROLL
-    for (int v = 0; v < kAtOnce; ++v) {
-      const auto finish = [&](auto at) FERRULE_LAMBDA {
-        if (s.factors[0] != nullptr) totals[v] *= at.load(s.factors[1] + columns[v]) * splat(s.factors[0][rows[v]]);
-        at.store(totals[v], s.out.data + rows[v] * s.out.pitch + columns[v]);
-      };
-      columns[v] + kLanes <= s.out.columns ? finish(Whole()) : finish(rest);
-    }
-  }
+  if (stencil.weights == nullptr) return apply_to_outputs<1, true>(stencil, 0);
+  int64_t output = 0;
+  for (; 2 * (stencil.outputs - output) > kPanelVectors; output += kPanelVectors)
+    apply_to_outputs<kPanelVectors, false>(stencil, output);
+  for (; output < stencil.outputs; ++output) apply_to_outputs<1, false>(stencil, output);
 }
 
 void deal_columns(const Block& block, float* even, float* odd, int64_t pitch) {
@@ -136,6 +159,26 @@ void add_runs(const Block& runs, int64_t start, int64_t step, std::span<float> o
   }
 }
 
+void add_block(const Block& block, float* out, int64_t pitch, int64_t step) {
+  const Block in = block;
+  const float* line = in.data;
+  for (int64_t left = in.rows; left > 0; --left, line += in.pitch, out += pitch) {
+    if (step == 1) {
+      for_each_vector({0, in.columns}, [&](int64_t i, auto at)
+                                           FERRULE_LAMBDA { at.store(at.load(out + i) + at.load(line + i), out + i); });
+    } else if (step == 2) {
+      const auto halves = hn::IndicesFromVec(kFloats, hn::ShiftRight<1>(hn::Iota(kInts, 0)));
+      for_each_vector({0, 2 * in.columns - 1}, [&](int64_t i, auto at) FERRULE_LAMBDA {
+        const Vec given =
+            i / 2 + kLanes <= in.columns ? load(line + i / 2) : Part(in.columns - i / 2).load(line + i / 2);
+        at.store(at.load(out + i) + hn::OddEven(zero(), hn::TableLookupLanes(given, halves)), out + i);
+      });
+    } else {
+      for (int64_t i = 0; i < in.columns; ++i) out[i * step] += line[i];
+    }
+  }
+}
+
 }  // namespace ferrule::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -151,6 +194,7 @@ FERRULE_DISPATCH(void, apply_stencil, (const Stencil& stencil), (stencil))
 FERRULE_DISPATCH(void, deal_columns, (const Block& in, float* even, float* odd, int64_t pitch), (in, even, odd, pitch))
 FERRULE_DISPATCH(void, add_runs, (const Block& runs, int64_t start, int64_t step, std::span<float> out),
                  (runs, start, step, out))
+FERRULE_DISPATCH(void, add_block, (const Block& in, float* out, int64_t pitch, int64_t step), (in, out, pitch, step))
 
 }  // namespace ferrule::cpu::simd
 #endif

@@ -67,10 +67,14 @@ HWY_INLINE Vec four_dots(const float* shared, const std::array<const float*, 4>&
 }
 
 template <bool kSharesA>
-void multiply_by_dots(const Product& p, Range columns, int64_t depth) {
+void multiply_by_dots(const Product& p, Range columns, int64_t b_rows) {
   const auto a_row = [&](int64_t row) { return p.a + (p.row_starts != nullptr ? p.row_starts[row] : row * p.a_pitch); };
-  const auto b_column = [&](int64_t column) { return p.b + column * (p.b_pitch != 0 ? p.b_pitch : depth); };
+  const auto b_column = [&](int64_t column) {
+    return p.b + column * (p.b_pitch != 0 ? p.b_pitch : b_rows) + p.rows_before;
+  };
   const Epilogue e = p.epilogue;
+  const bool are_plain = (kSharesA || p.c.pitch == 1) && e.bias == nullptr && e.addend == nullptr &&
+                         e.low == -HUGE_VALF && e.high == HUGE_VALF;
   for (int64_t row = 0; row < p.c.rows; row += kSharesA ? 1 : 4) {
     for (int64_t column = columns.begin; column < columns.end; column += kSharesA ? 4 : 1) {
       const int64_t count = std::min<int64_t>(4, kSharesA ? columns.end - column : p.c.rows - row);
@@ -79,10 +83,16 @@ void multiply_by_dots(const Product& p, Range columns, int64_t depth) {
         others[i] = kSharesA ? b_column(column + std::min(i, count - 1)) : a_row(row + std::min(i, count - 1));
       float sums[kLanes];
       store(four_dots<kSharesA>(kSharesA ? a_row(row) : b_column(column), others, p.runs), sums);
+      if (are_plain && count == 4) {
+        std::memcpy(p.c.data + row * p.c.pitch + column, sums, 4 * sizeof(float));
+        continue;
+      }
       for (int64_t i = 0; i < count; ++i) {
         const auto [r, c] = kSharesA ? std::pair(row, column + i) : std::pair(row + i, column);
-        const float sum = sums[i] + (e.bias != nullptr ? e.bias[c] : 0) +
-                          (e.addend != nullptr ? e.addend[r * e.addend_pitch + c] : 0);
+        // The compiler would make a choice between values into a masked load, which is very slow at address 0.
+        static const volatile float kNothing = 0;
+        const float sum = sums[i] + *(e.bias != nullptr ? e.bias + c : &kNothing) +
+                          *(e.addend != nullptr ? e.addend + r * e.addend_pitch + c : &kNothing);
         p.c.data[r * p.c.pitch + c] = std::min(std::max(sum, e.low), e.high);
       }
     }
@@ -98,9 +108,10 @@ void multiply(const Product& p, Range columns) {
   const int64_t cache_bytes = processor().cache_bytes;
   int64_t depth = 0;
   for (const Run& run : p.runs) depth += run.length;
+  const int64_t b_rows = p.rows_before + depth + p.rows_after;
   if (p.arithmetic == Arithmetic::float32_dots) {
-    return p.c.rows < std::min<int64_t>(4, columns.size()) ? multiply_by_dots<true>(p, columns, depth)
-                                                           : multiply_by_dots<false>(p, columns, depth);
+    return p.c.rows < std::min<int64_t>(5, columns.size()) ? multiply_by_dots<true>(p, columns, b_rows)
+                                                           : multiply_by_dots<false>(p, columns, b_rows);
   }
   const auto width_at = [&](int64_t column) { return std::min(kPanel, round_up(p.c.columns - column, kLanes)); };
 
@@ -121,7 +132,8 @@ void multiply(const Product& p, Range columns) {
       const auto [runs, run_depth] = blocks.next(block_depth, is_rounded);
       const bool is_last = done + run_depth == depth;
       const auto b_at = [&](int64_t column, int64_t k) {
-        return p.b_pitch != 0 ? p.b + k * p.b_pitch + column : p.b + column * depth + k * width_at(column);
+        k += p.rows_before;
+        return p.b_pitch != 0 ? p.b + k * p.b_pitch + column : p.b + column * b_rows + k * width_at(column);
       };
       for (int64_t column = columns.begin; column < columns.end; column += kPanel) {
         const Block c{p.c.data + row * p.c.pitch + column, p.c.pitch, std::min(block_rows, p.c.rows - row),
@@ -136,12 +148,15 @@ void multiply(const Product& p, Range columns) {
                             : !is_last                    ? b_at(columns.begin, done + run_depth)
                             : row + block_rows < p.c.rows ? b_at(columns.begin, 0)
                                                           : b_at(column, depth);
-        const bool prefetches = p.b_pitch == 0 && (!b_is_small || row == 0);
-        multiply_panel({p.row_starts != nullptr ? p.a : p.a + row * p.a_pitch, p.a_pitch,
-                        p.row_starts != nullptr ? p.row_starts + row : nullptr, runs, b_at(column, done),
+        int64_t ahead = p.b_pitch == 0 && !p.b_is_cached && (!b_is_small || row == 0) ? run_depth * kPanel : 0;
+        const float* a = p.row_starts != nullptr ? p.a : p.a + row * p.a_pitch;
+        // A narrow product waits for A instead, whose rows a tile reads side by side, which the processor does not
+        // follow.
+        if (ahead == 0 && columns.size() <= kPanel && p.a_pitch == run_depth && !is_rounded)
+          std::tie(next, ahead) = std::tuple(a + c.rows * depth, c.rows * depth);
+        multiply_panel({a, p.a_pitch, p.row_starts != nullptr ? p.row_starts + row : nullptr, runs, b_at(column, done),
                         p.b_pitch != 0 ? p.b_pitch : width_at(column), c, epilogue,
-                        reinterpret_cast<const std::byte*>(next), prefetches ? run_depth * kPanel * kFloat : 0,
-                        p.arithmetic});
+                        reinterpret_cast<const std::byte*>(next), ahead * kFloat, p.arithmetic});
         if (is_last && !b_is_small) activate(p.epilogue, c);
       }
       done += run_depth;

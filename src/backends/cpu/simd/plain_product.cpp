@@ -23,22 +23,26 @@ struct Products {
 
   static HWY_INLINE V plus_product(V sum, V x, const T* y) { return hn::Add(sum, hn::Mul(x, hn::LoadU(Tag(), y))); }
 
-  static void by_dots(const PlainProduct& p, const T* a, const T* b, T* c) {
-    const int64_t depth = p.depth;
-    for (int64_t column = 0; column < p.columns; ++column, b += p.b_column_stride) {
-      for (int64_t row = 0; row < p.rows; ++row) {
-        const T* x = a + row * p.a_pitch;
-        V even = hn::Zero(Tag());
-        V odd = even;
-        int64_t k = 0;
-        for (; k + 2 * kWidth <= depth; k += 2 * kWidth) {
-          even = plus_product(even, hn::LoadU(Tag(), x + k), b + k);
-          odd = plus_product(odd, hn::LoadU(Tag(), x + k + kWidth), b + k + kWidth);
-        }
-        for (; k + kWidth <= depth; k += kWidth) even = plus_product(even, hn::LoadU(Tag(), x + k), b + k);
-        T sum = hn::GetLane(hn::SumOfLanes(Tag(), hn::Add(even, odd)));
-        for (; k < depth; ++k) sum += x[k] * b[k];
-        c[row * p.c_pitch + column] = sum;
+  /// For a depth of at least a vector.
+  static HWY_INLINE T dot(const T* x, const T* y, int64_t depth) {
+    const int64_t rest = depth % kWidth;
+    V even = hn::IfThenElseZero(hn::FirstN(Tag(), rest), hn::Mul(hn::LoadU(Tag(), x), hn::LoadU(Tag(), y)));
+    V odd = hn::Zero(Tag());
+    int64_t k = rest;
+    for (; k + 2 * kWidth <= depth; k += 2 * kWidth) {
+      even = plus_product(even, hn::LoadU(Tag(), x + k), y + k);
+      odd = plus_product(odd, hn::LoadU(Tag(), x + k + kWidth), y + k + kWidth);
+    }
+    if (k < depth) odd = plus_product(odd, hn::LoadU(Tag(), x + k), y + k);
+    return hn::GetLane(hn::SumOfLanes(Tag(), hn::Add(even, odd)));
+  }
+
+  /// The larger side is read once.
+  static void by_dots(const PlainProduct p, const T* a, const T* b, T* c) {
+    for (int64_t outer = 0; outer < std::max(p.rows, p.columns); ++outer) {
+      for (int64_t inner = 0; inner < std::min(p.rows, p.columns); ++inner) {
+        const auto [row, column] = p.rows > p.columns ? std::pair(outer, inner) : std::pair(inner, outer);
+        c[row * p.c_pitch + column] = dot(a + row * p.a_pitch, b + column * p.b_column_stride, p.depth);
       }
     }
   }
@@ -72,27 +76,32 @@ struct Products {
     for (; k < p.depth; ++k) add_rows<1>(p, a + k, b + k * p.b_row_stride, c);
   }
 
-  static void by_tiles(const PlainProduct& p, const T* a, const T* b, T* c) {
-    constexpr int kRows = 6;
+  template <int kVectors>
+  static HWY_NOINLINE void by_tiles(const PlainProduct p, const T* a, const T* b, T* c) {
+    constexpr int kRows = kVectors == kPanelVectors ? 6 : 8;
     for (int64_t row = 0; row < p.rows; row += kRows) {
       const T* lines[kRows];
-      V sums[kRows * kPanelVectors];
+      V sums[kRows * kVectors];
       FERRULE_UNROLL
       for (int r = 0; r < kRows; ++r) lines[r] = a + std::min(row + r, p.rows - 1) * p.a_pitch;
       FERRULE_UNROLL
       for (V& sum : sums) sum = hn::Zero(Tag());
       for (int64_t k = 0; k < p.depth; ++k) {
         FERRULE_UNROLL
-        for (int i = 0; i < kRows * kPanelVectors; ++i) {
-          sums[i] = plus_product(sums[i], hn::Set(Tag(), lines[i / kPanelVectors][k]),
-                                 b + (k * kPanelVectors + i % kPanelVectors) * kWidth);
+        for (int i = 0; i < kRows * kVectors; ++i) {
+          sums[i] = plus_product(sums[i], hn::Set(Tag(), lines[i / kVectors][k]),
+                                 b + k * p.b_row_stride + i % kVectors * kWidth);
         }
       }
-      HWY_ALIGN T tile[kRows * kPanelVectors * kWidth];
+      HWY_ALIGN T tile[kRows * kVectors * kWidth];
       FERRULE_UNROLL
-      for (int i = 0; i < kRows * kPanelVectors; ++i) hn::Store(sums[i], Tag(), tile + i * kWidth);
-      for (int64_t r = 0; r < std::min<int64_t>(kRows, p.rows - row); ++r)
-        std::memcpy(c + (row + r) * p.c_pitch, tile + r * kPanelVectors * kWidth, p.columns * sizeof(T));
+      for (int i = 0; i < kRows * kVectors; ++i) hn::Store(sums[i], Tag(), tile + i * kWidth);
+      for (int64_t r = 0; r < std::min<int64_t>(kRows, p.rows - row); ++r) {
+        const auto* from = reinterpret_cast<const float*>(tile + r * kVectors * kWidth);
+        auto* to = reinterpret_cast<float*>(c + (row + r) * p.c_pitch);
+        for_each_vector({0, p.columns * kLanes / kWidth},
+                        [&](int64_t i, auto at) FERRULE_LAMBDA { at.store(load(from + i), to + i); });
+      }
     }
   }
 
@@ -101,7 +110,13 @@ struct Products {
     const auto* b = static_cast<const T*>(p.b);
     auto* c = static_cast<T*>(p.c);
     if constexpr (!std::same_as<T, float>) {
-      if (p.method == PlainProduct::Method::tiles) return by_tiles(p, a, b, c);
+      if (p.method == PlainProduct::Method::tiles) {
+        if constexpr (std::floating_point<T> && !kIsRare) {
+          if (p.columns <= kWidth) return by_tiles<1>(p, a, b, c);
+          if (p.columns <= 2 * kWidth) return by_tiles<2>(p, a, b, c);
+        }
+        return by_tiles<kPanelVectors>(p, a, b, c);
+      }
     }
     p.method == PlainProduct::Method::dots ? by_dots(p, a, b, c) : by_rows(p, a, b, c);
   }

@@ -26,23 +26,15 @@ struct Vectors {
   static constexpr int64_t kCount = hn::MaxLanes(kTag);
   static constexpr bool kHasMasks = HWY_ARCH_X86 && HWY_TARGET <= (sizeof(T) < 4 ? HWY_AVX3 : HWY_AVX2);
 
-  static HWY_NOINLINE V load_by_way_of_buffer(const T* from, int64_t count) {
-    T buffer[kCount] = {};
-    std::memcpy(buffer, from, count * sizeof(T));
-    return hn::LoadU(kTag, buffer);
-  }
-
   static HWY_INLINE V load(const T* from, int64_t count) {
     if constexpr (kHasMasks) return hn::MaskedLoad(hn::FirstN(kTag, count), kTag, from);
-    return count == kCount ? hn::LoadU(kTag, from) : load_by_way_of_buffer(from, count);
+    return count == kCount ? hn::LoadU(kTag, from) : load_start(kTag, from, count);
   }
 
   static HWY_INLINE void store(V v, T* to, int64_t count) {
     if (count == kCount) return hn::StoreU(v, kTag, to);
     if constexpr (kHasMasks) return hn::BlendedStore(v, hn::FirstN(kTag, count), kTag, to);
-    T buffer[kCount];
-    hn::StoreU(v, kTag, buffer);
-    std::memcpy(to, buffer, count * sizeof(T));
+    store_start(v, kTag, to, count);
   }
 };
 
@@ -78,9 +70,15 @@ struct Reduction : Vectors<T> {
 
   static HWY_INLINE V flip(V x, V flips) { return kKind == Kind::max ? hn::Xor(x, flips) : x; }
 
-  static HWY_INLINE V finish(V total, V flips, bool averages, int64_t count) {
+  static HWY_INLINE V term(V x, V flips) {
+    if constexpr (std::floating_point<T> && kKind == Kind::sum)
+      return x * hn::IfVecThenElse(flips, x, hn::Set(kTag, 1));
+    return flip(x, flips);
+  }
+
+  static HWY_INLINE V finish(V total, V flips, int64_t divisor) {
     if constexpr (std::floating_point<T> && kKind == Kind::sum) {
-      if (averages) return total / hn::Set(kTag, static_cast<T>(count));
+      if (divisor != 1) return total / hn::Set(kTag, static_cast<T>(divisor));
     }
     return flip(total, flips);
   }
@@ -89,20 +87,21 @@ struct Reduction : Vectors<T> {
   static HWY_INLINE V fold(const T* x, int64_t count, V flips) {
     V total = identity();
     int64_t i = 0;
-    while (i + 4 * kCount <= count) {
+    while (i + 8 * kCount <= count) {  // Short rows overlap with their neighbours instead.
       V chains[4] = {identity(), identity(), identity(), identity()};
       for (const int64_t end = std::min(count, i + 4 * kCount * kTermsAtOnce); i + 4 * kCount <= end; i += 4 * kCount) {
         FERRULE_UNROLL
-        for (int j = 0; j < 4; ++j) chains[j] = combine(chains[j], flip(hn::LoadU(kTag, x + i + j * kCount), flips));
+        for (int j = 0; j < 4; ++j) chains[j] = combine(chains[j], term(hn::LoadU(kTag, x + i + j * kCount), flips));
       }
       total = combine(total, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));
     }
-    for (; i + kCount <= count; i += kCount) total = combine(total, flip(hn::LoadU(kTag, x + i), flips));
+    for (; i + kCount <= count; i += kCount) total = combine(total, term(hn::LoadU(kTag, x + i), flips));
     if (i == count) return total;
-    return hn::IfThenElse(hn::FirstN(kTag, count - i), combine(total, flip(load(x + i, count - i), flips)), total);
+    return hn::IfThenElse(hn::FirstN(kTag, count - i), combine(total, term(load(x + i, count - i), flips)), total);
   }
 
-  static void of_rows(const Reducer& self, const Lines in, std::byte* out) {
+  static void of_rows(const Reducer& self, const Lines& given, std::byte* out) {
+    const Lines in = {given.data, given.pitch, given.rows, given.columns};
     const V flips = flips_of(self);
     for (int64_t first = 0; first < in.rows; first += kCount) {
       const int64_t rows = std::min(kCount, in.rows - first);
@@ -119,11 +118,12 @@ struct Reduction : Vectors<T> {
           totals[i] = combine(hn::ConcatEven(kTag, high, low), hn::ConcatOdd(kTag, high, low));
         }
       }
-      store(finish(totals[0], flips, self.averages, in.columns), elements<T>(out) + first, rows);
+      store(finish(totals[0], flips, self.divisor), elements<T>(out) + first, rows);
     }
   }
 
-  static void of_columns(const Reducer& self, const Lines in, std::byte* out) {
+  static void of_columns(const Reducer& self, const Lines& given, std::byte* out) {
+    const Lines in = {given.data, given.pitch, given.rows, given.columns};
     const V flips = flips_of(self);
     // Few enough rows that a pass over them reads memory in order, and enough that `out` is seldom touched.
     const int64_t rows_at_once = std::clamp<int64_t>(in.rows / kTermsAtOnce, 32, 4 * kTermsAtOnce);
@@ -132,15 +132,16 @@ struct Reduction : Vectors<T> {
       for (int64_t i = 0; i < in.columns; i += kCount) {
         const int64_t count = std::min(kCount, in.columns - i);
         const T* x = elements<T>(in.data) + first * in.pitch + i;
-        const auto term = [&](const T* from) FERRULE_LAMBDA { return flip(load(from, count), flips); };
-        V even = identity();
-        V odd = rows % 2 == 1 ? term(x + (rows - 1) * in.pitch) : even;
-        for (int64_t pairs = rows / 2; pairs > 0; --pairs, x += 2 * in.pitch) {
-          even = combine(even, term(x));
-          odd = combine(odd, term(x + in.pitch));
+        const auto term_at = [&](const T* from) FERRULE_LAMBDA { return term(load(from, count), flips); };
+        V total = first > 0 ? flip(load(elements<T>(out) + i, count), flips) : identity();
+        V chains[4] = {identity(), identity(), identity(), identity()};
+        for (int64_t left = rows % 4; left > 0; --left, x += in.pitch) chains[0] = combine(chains[0], term_at(x));
+        for (int64_t left = rows / 4; left > 0; --left) {
+          FERRULE_UNROLL
+          for (int j = 0; j < 4; ++j, x += in.pitch) chains[j] = combine(chains[j], term_at(x));
         }
-        const V total = first > 0 ? combine(term(elements<T>(out) + i), combine(even, odd)) : combine(even, odd);
-        store(finish(total, flips, self.averages && first + rows == in.rows, in.rows), elements<T>(out) + i, count);
+        total = combine(total, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));
+        store(finish(total, flips, first + rows == in.rows ? self.divisor : 1), elements<T>(out) + i, count);
       }
     }
   }
@@ -152,7 +153,7 @@ Reducer reducer_of(Kind kind, uint64_t sign_flip = 0) {
   const uint64_t reversal = std::floating_point<T> ? uint64_t{1} << (8 * sizeof(T) - 1) : ~uint64_t{0};
   if (kind == Kind::min || kind == Kind::max) {
     using Code = Reduction<T, Kind::max>;
-    return {Code::of_rows, Code::of_columns, false, sign_flip ^ (kind == Kind::min ? reversal : 0)};
+    return {Code::of_rows, Code::of_columns, 1, sign_flip ^ (kind == Kind::min ? reversal : 0)};
   }
   if constexpr (std::same_as<T, float>) {
     using Code = Reduction<T, Kind::product>;
@@ -160,8 +161,7 @@ Reducer reducer_of(Kind kind, uint64_t sign_flip = 0) {
   }
   if constexpr (sizeof(T) > 1) {
     using Code = Reduction<T, Kind::sum>;
-    if (kind == Kind::sum || (kind == Kind::mean && std::floating_point<T>))
-      return {Code::of_rows, Code::of_columns, kind == Kind::mean};
+    if (kind == Kind::sum || (kind == Kind::mean && std::floating_point<T>)) return {Code::of_rows, Code::of_columns};
   }
   return {};
 }
@@ -207,29 +207,33 @@ struct Search : Vectors<T> {
 };
 
 template <class T, class Total>
-void sum_down(const Lines in, int64_t count, std::byte* out) {
+void sum_down(const Lines in, int64_t count, const ScanOptions options, std::byte* out) {
   constexpr int64_t kColumnsAtOnce = 1024;
-  constexpr auto kNothing = static_cast<Total>(std::floating_point<T> ? -0.0 : 0);  // It keeps a zero's sign.
-  const int64_t end = count * in.rows * in.pitch;
-  for (int64_t matrix = 0; matrix < end; matrix += in.rows * in.pitch) {
-    if (in.columns < 8) {
-      for (int64_t column = 0; column < in.columns; ++column) {
-        Total total = kNothing;
-        for (int64_t row = 0, i = matrix + column; row < in.rows; ++row, i += in.pitch) {
-          write(out, i, static_cast<T>(total += read<T>(in.data, i)));
+  const auto nothing =
+      static_cast<Total>(std::floating_point<T> && !options.exclusive ? -0.0 : 0);  // It keeps a zero's sign.
+  const int64_t step = options.reverse ? -in.pitch : in.pitch;
+  const auto add = [&](Total& total, int64_t i, bool exclusive) FERRULE_LAMBDA {
+    const Total before = std::exchange(total, total + read<T>(in.data, i));
+    write(out, i, static_cast<T>(exclusive ? before : total));
+  };
+  for (int64_t matrix = 0; matrix < count; ++matrix) {
+    const int64_t first_row = (matrix * in.rows + (options.reverse ? in.rows - 1 : 0)) * in.pitch;
+    for (int64_t first = 0; first < in.columns; first += in.columns < 8 ? 1 : kColumnsAtOnce) {
+      const auto run = [&](bool exclusive) FERRULE_LAMBDA {
+        if (in.columns < 8) {
+          Total total = nothing;
+          for (int64_t left = in.rows, i = first_row + first; left > 0; --left, i += step) add(total, i, exclusive);
+          return;
         }
-      }
-      continue;
-    }
-    for (int64_t first = 0; first < in.columns; first += kColumnsAtOnce) {
-      const int64_t columns = std::min(kColumnsAtOnce, in.columns - first);
-      Total totals[kColumnsAtOnce];
-      std::fill_n(totals, columns, kNothing);
-      for (int64_t row = 0, start = matrix + first; row < in.rows; ++row, start += in.pitch) {
-        FERRULE_INDEPENDENT
-        for (int64_t i = 0; i < columns; ++i)
-          write(out, start + i, static_cast<T>(totals[i] += read<T>(in.data, start + i)));
-      }
+        const int64_t columns = std::min(kColumnsAtOnce, in.columns - first);
+        Total totals[kColumnsAtOnce];
+        std::fill_n(totals, columns, nothing);
+        for (int64_t left = in.rows, start = first_row + first; left > 0; --left, start += step) {
+          FERRULE_INDEPENDENT
+          for (int64_t i = 0; i < columns; ++i) add(totals[i], start + i, exclusive);
+        }
+      };
+      options.exclusive ? run(true) : run(false);
     }
   }
 }
@@ -265,6 +269,33 @@ const Finder* finder(DType type) {
   }
 }
 
+Bounds extremes(const float* in, int64_t count) {
+  using Largest = Reduction<float, Kind::max>;
+  constexpr int kChains = 4;
+  Vec lows[kChains];
+  Vec highs[kChains];
+  FERRULE_UNROLL
+  for (int j = 0; j < kChains; ++j) lows[j] = highs[j] = splat(read<float>(reinterpret_cast<const std::byte*>(in), 0));
+  const auto take = [&](int j, Vec x) FERRULE_LAMBDA {
+    lows[j] = hn::Min(x, lows[j]);
+    highs[j] = Largest::combine(highs[j], x);
+  };
+  int64_t i = 0;
+  for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
+    FERRULE_UNROLL
+    for (int j = 0; j < kChains; ++j) take(j, in_register(load(in + i + j * kLanes)));
+  }
+  for_each_vector({i, count},
+                  [&](int64_t j, auto at) FERRULE_LAMBDA { take(0, at.or_else(at.load(in + j), lows[0])); });
+  FERRULE_UNROLL
+  for (int j = 1; j < kChains; ++j) {
+    take(0, lows[j]);
+    take(0, highs[j]);
+  }
+  if (!hn::AllFalse(kFloats, hn::IsNaN(highs[0]))) return {NAN, NAN};
+  return {hn::GetLane(hn::MinOfLanes(kFloats, lows[0])), hn::GetLane(hn::MaxOfLanes(kFloats, highs[0]))};
+}
+
 RunningSums running_sums(DType type) {
   switch (type) {
     case DType::f32: return sum_down<float, double>;
@@ -292,6 +323,7 @@ namespace ferrule::cpu::simd {
 
 FERRULE_DISPATCH(Reducer, reducer, (Reduce::Kind kind, DType type), (kind, type))
 FERRULE_DISPATCH(const Finder*, finder, (DType type), (type))
+FERRULE_DISPATCH(Bounds, extremes, (const float* in, int64_t count), (in, count))
 FERRULE_DISPATCH(RunningSums, running_sums, (DType type), (type))
 FERRULE_DISPATCH(Counter, counter, (DType type), (type))
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/reduce.h"
+#include "ops/scan.h"
 
 // Work along one axis, for several types. Each function gives the code for a type, or null if there is none.
 namespace ferrule::cpu::simd {
@@ -15,11 +15,12 @@ struct Lines {
 
 /// Reduces each row of a matrix to one element, or each column.
 struct Reducer {
-  using Code = void (*)(const Reducer& self, Lines in, std::byte* out);
+  using Code = void (*)(const Reducer& self, const Lines& in, std::byte* out);
   Code rows = nullptr;
   Code columns = nullptr;
-  bool averages = false;
+  int64_t divisor = 1;  ///< Of a sum of floats.
   /// There is code only for maxima. It flips these bits of each element, to reverse their order or change their sign.
+  /// A sum of floats is of their squares if all bits are set.
   uint64_t flips = 0;
 
   explicit operator bool() const { return rows != nullptr; }
@@ -33,9 +34,13 @@ struct Finder {
 };
 const Finder* finder(DType type);
 
+/// The least and the largest of some floats, or two NaNs.
+using Bounds = std::pair<float, float>;
+Bounds extremes(const float* in, int64_t count);
+
 /// Makes the running sums down each column of `count` matrices that follow each other. The result lies as the input
 /// does, and may be the same memory. Sums of floats are kept in float64.
-using RunningSums = void (*)(Lines in, int64_t count, std::byte* out);
+using RunningSums = void (*)(Lines in, int64_t count, ScanOptions options, std::byte* out);
 RunningSums running_sums(DType type);
 
 /// Writes start + i·step as element i, for i from `begin` up to `end`.

@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/rows.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/simd/loop-inl.h"
 #include "backends/cpu/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -111,33 +112,45 @@ void softmax(const Source& in, const Block& out, const Softmaxing& options) {
   }
 }
 
-void layer_norm(const Source& in, const Block& out, const float* scale, const float* offset, float epsilon,
-                bool centered) {
+void layer_norm(const Source& in, const Block& out, const Normalizing& options) {
+  const Normalizing how = options;
   constexpr int64_t kRowsAtOnce = 4;
   const int64_t count = out.columns;
   const Vec share = splat(1.0F / static_cast<float>(count));
-  for (int64_t first = 0; first < out.rows; first += kRowsAtOnce) {
+  for (int64_t first = 0, runs = 0; first < out.rows; first += kRowsAtOnce) {
     const int64_t rows = std::min(kRowsAtOnce, out.rows - first);
     const auto input = [&](int64_t r) { return in.data + (first + r) * in.pitch; };
     Vec means[kRowsAtOnce];
     Vec factors[kRowsAtOnce];
     for (int64_t r = 0; r < rows; ++r) {
       const auto element = [x = input(r)](int64_t i, auto at) FERRULE_LAMBDA { return at.load(x + i); };
-      means[r] = centered ? sum_row(count, element) * share : zero();
+      means[r] = how.centered ? sum_row(count, element) * share : zero();
     }
     for (int64_t r = 0; r < rows; ++r) {
       const Vec squares = sum_row(count, [x = input(r), mean = means[r]](int64_t i, auto at) FERRULE_LAMBDA {
         const Vec deviation = at.load(x + i) - mean;
         return deviation * deviation;
       });
-      factors[r] = splat(1 / std::sqrt(hn::GetLane(squares * share) + epsilon));
+      factors[r] = splat(1 / std::sqrt(hn::GetLane(squares * share) + how.epsilon));
     }
     for (int64_t r = 0; r < rows; ++r) {
       float* y = out.data + (first + r) * out.pitch;
-      for_each_vector(
-          {0, count}, [&, x = input(r), mean = means[r], factor = factors[r]](int64_t i, auto at) FERRULE_LAMBDA {
-            at.store(hn::MulAdd((at.load(x + i) - mean) * factor, at.load(scale + i), at.load(offset + i)), y + i);
-          });
+      const auto write_some = [&, x = input(r), mean = means[r], factor = factors[r]](Range some,
+                                                                                      auto parameter) FERRULE_LAMBDA {
+        for_each_vector(some, [&](int64_t i, auto at) FERRULE_LAMBDA {
+          at.store(hn::MulAdd((at.load(x + i) - mean) * factor, parameter(0, i, at), parameter(1, i, at)), y + i);
+        });
+      };
+      if (how.run == 0) {
+        write_some({0, count}, [&](int which, int64_t i, auto at) FERRULE_LAMBDA {
+          return at.load(elements<float>(which == 0 ? how.scale : how.offset) + i);
+        });
+        continue;
+      }
+      for (int64_t i = 0; i < count; i += how.run, ++runs) {
+        const Vec own[] = {splat(read<float>(how.scale, runs)), splat(read<float>(how.offset, runs))};
+        write_some({i, i + how.run}, [&](int which, int64_t, auto) FERRULE_LAMBDA { return own[which]; });
+      }
     }
   }
 }
@@ -149,10 +162,7 @@ HWY_AFTER_NAMESPACE();
 namespace ferrule::cpu::simd {
 
 FERRULE_DISPATCH(void, softmax, (const Source& in, const Block& out, const Softmaxing& options), (in, out, options))
-FERRULE_DISPATCH(void, layer_norm,
-                 (const Source& in, const Block& out, const float* scale, const float* offset, float epsilon,
-                  bool centered),
-                 (in, out, scale, offset, epsilon, centered))
+FERRULE_DISPATCH(void, layer_norm, (const Source& in, const Block& out, const Normalizing& options), (in, out, options))
 
 }  // namespace ferrule::cpu::simd
 #endif
