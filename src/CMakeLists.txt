@@ -42,6 +42,8 @@ ferrule_part(backends/cpu/simd USES ferrule_plan dependency::highway)
 target_compile_options(ferrule_backends_cpu_simd PRIVATE -O2 -ftree-vectorize -fno-math-errno -ffp-contract=fast
   # GCC would put multiplications between a tile's runs, to work out where pointers that it already has will end.
   $<$<CXX_COMPILER_ID:GNU>:-fno-tree-scev-cprop>
+  # These are hundreds of small functions that throw nothing, whose tables for unwinding would be a sixth of their size.
+  -fno-asynchronous-unwind-tables $<$<CXX_COMPILER_ID:GNU>:-fno-dwarf2-cfi-asm>
   # The loops alone need aligning.
   "$<$<CXX_COMPILER_ID:GNU>:-fno-align-functions;-fno-align-jumps>")
 target_compile_definitions(ferrule_backends_cpu_simd PRIVATE
@@ -54,10 +56,6 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     # GCC's early scheduling loads all of a tile's rows at once, which pushes its sums out of the registers.
     $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
-# These are hundreds of small functions that throw nothing, whose tables for unwinding would take a sixth of their size.
-set_property(SOURCE backends/cpu/simd/casts.cpp backends/cpu/simd/copy.cpp backends/cpu/simd/elementwise.cpp
-                    backends/cpu/simd/functions.cpp backends/cpu/simd/loops.cpp backends/cpu/simd/reduce.cpp
-             PROPERTY COMPILE_OPTIONS -fno-asynchronous-unwind-tables $<$<CXX_COMPILER_ID:GNU>:-fno-dwarf2-cfi-asm>)
 
 ferrule_part(backends/cpu FAST USES ferrule_backends_cpu_simd ferrule_rewrite dependency::xxhash)
 # These only rewrite the graph, once.

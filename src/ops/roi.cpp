@@ -56,12 +56,13 @@ std::vector<Cell> aligned_cells(const RoiPool& op, float start, float end, int64
   return cells;
 }
 
-double pool_cell(bool takes_mean, const double* picture, const Sizes& strides, const Cell& row, const Cell& column) {
+double pool_cell(bool takes_mean, std::span<const double> pixels, int64_t plane, const Sizes& strides, const Cell& row,
+                 const Cell& column) {
   if (row.taps.empty() || column.taps.empty()) return 0;
   double total = takes_mean || row.has_outside || column.has_outside ? 0 : -HUGE_VAL;
   for (const auto& [y, y_weight] : row.taps) {
     for (const auto& [x, x_weight] : column.taps) {
-      const double term = picture[y * strides[2] + x * strides[3]] * y_weight * x_weight;
+      const double term = pixels[plane + y * strides[2] + x * strides[3]] * y_weight * x_weight;
       total = takes_mean ? total + term : std::max(total, term);
     }
   }
@@ -106,14 +107,14 @@ void RoiPool::eval(Eval& e) const {
   const Sizes images = widen<int64_t>(e.input(2));
   std::vector<double> results(e.output().size());
   for (int64_t region = 0; region < std::ssize(images); ++region) {
-    const double* picture = x.data() + checked_image(images[region], shape[0]) * strides[0];
+    const int64_t picture = checked_image(images[region], shape[0]) * strides[0];
     const auto corner = [&](int i) { return static_cast<float>(corners[4 * region + i]); };
     const std::vector<Cell> down = cells(corner(1), corner(3), rows, shape[2]);
     const std::vector<Cell> across = cells(corner(0), corner(2), columns, shape[3]);
     for (int64_t channel = 0; channel < shape[1]; ++channel) {
       for (int64_t cell = 0; cell < rows * columns; ++cell) {
         results[region * out_strides[0] + channel * out_strides[1] + cell * out_strides[3]] =
-            pool_cell(kind == Kind::align_mean, picture + channel * strides[1], strides, down[cell / columns],
+            pool_cell(kind == Kind::align_mean, x, picture + channel * strides[1], strides, down[cell / columns],
                       across[cell % columns]);
       }
     }

@@ -41,12 +41,11 @@ void Cumulate::eval(Eval& e) const {
 Value Scan::lower(Builder& b, const Values& in) const {
   Value x = options.reverse ? reverse(in[0], op.axis) : in[0];
   if (options.exclusive) {
-    Shape before(x.rank(), 0);
-    Shape after = before;
-    before[op.axis] = 1;
-    after[op.axis] = -1;
-    x = pad(x, before, after,
-            reduce(op.logarithm ? Reduce::Kind::max : op.kind, b.constant(Tensor(x.dtype(), {0})), {0}));
+    const Shape after(x.rank(), 0);
+    Shape before = after;
+    before[op.axis] = min(x.dim(op.axis), 1);
+    const Value nothing = reduce(op.logarithm ? Reduce::Kind::max : op.kind, b.constant(Tensor(x.dtype(), {0})), {0});
+    x = pad(narrow(x, op.axis, 0, x.dim(op.axis) - before[op.axis]), before, after, nothing);
   }
   const Value totals = b.add(op, {x});
   return options.reverse ? reverse(totals, op.axis) : totals;

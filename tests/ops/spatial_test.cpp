@@ -7,6 +7,7 @@
 #include "ops/normalize.h"
 #include "ops/patches.h"
 #include "ops/resize.h"
+#include "ops/roi.h"
 #include "support/tensors.h"
 
 namespace ferrule::testing {
@@ -92,6 +93,12 @@ TEST(CropAndResize, InterpolatesInsideAndFillsOutside) {
       run({tensor({1, 2, 2, 1}, {1, 2, 3, 4}), tensor({1, 4}, {0, 0, 1, 1.5}), tensor({1}, {0}, DType::i32)},
           [](const Values& in) { return crop_and_resize(in[0], in[1], in[2], 1, 3, {Filter::Kind::linear}, -1); });
   EXPECT_TRUE(is_close(y, tensor({1, 1, 3, 1}, {2, 2.75, -1})));
+}
+
+TEST(RoiPool, GivesZerosForAPictureOfNoPixels) {
+  const Tensor pooled = run({uniform({1, 2, 3, 0}), uniform({1, 4}, 0, 3), tensor({1}, {0}, DType::i64)},
+                            [](const Values& in) { return roi_pool(in[0], in[1], in[2], {RoiPool::Kind::max, 1, 2}); });
+  EXPECT_TRUE(is_close(pooled, tensor({1, 2, 1, 2}, {0, 0, 0, 0}), 0));
 }
 
 TEST(GroupNorm, GivesTheSameInBothLayouts) {

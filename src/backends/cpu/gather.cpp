@@ -24,36 +24,47 @@ class GatherTask final : public Task {
   }
 
   void run(const Frame& frame, Range range, Range /*columns*/) const override {
-    // Some indices at a time are checked, once for all the outer slices that they serve.
-    auto* offsets = reinterpret_cast<int64_t*>(frame.scratch);
-    const bool is_in_one = range.begin / indices_ == (range.end - 1) / indices_;
-    const Range used =
-        is_in_one ? Range{range.begin % indices_, range.begin % indices_ + range.size()} : Range{0, indices_};
-    for (int64_t first = used.begin; first < used.end; first += kIndicesAtOnce) {
-      const Range some = {first, std::min(first + kIndicesAtOnce, used.end)};
-      const auto check = [&, size = size_, bytes = slice_bytes_, indices = frame.operands[1]]<class Index>(Index) {
-        for (int64_t i = some.begin; i < some.end; ++i)
-          offsets[i - first] = position(element<Index>(indices, i), size) * bytes;
-      };
-      has_wide_indices_ ? check(int64_t{}) : check(int32_t{});
-      visit_slice_bytes(slice_bytes_, [&](auto bytes) { copy_slices(frame, range, some, offsets, bytes); });
-    }
+    visit_slice_bytes(slice_bytes_, [&](auto bytes) {
+      if (rows > indices_) return copy_repeatedly(frame, range, bytes);
+      for_each_index(frame, range, [=, from = frame.operands[0], to = frame.operands[2]](int64_t i, int64_t slice) {
+        std::memcpy(to + i * bytes, from + slice * bytes, bytes);
+      });
+    });
   }
 
  private:
   static constexpr int64_t kIndicesAtOnce = 1024;
 
+  /// Calls `visit(i, slice)` for some of the indices.
+  template <class Visit>
+  [[gnu::noinline]] void for_each_index(const Frame& frame, const Range some, const Visit visit) const {
+    const auto run = [&, size = size_, indices = frame.operands[1]]<class Index>(Index) {
+      for (int64_t i = some.begin; i < some.end; ++i) visit(i, position(element<Index>(indices, i), size));
+    };
+    has_wide_indices_ ? run(int64_t{}) : run(int32_t{});
+  }
+
+  std::span<const int64_t> checked(const Frame& frame, Range some) const {
+    auto* slices = reinterpret_cast<int64_t*>(frame.scratch);
+    for_each_index(frame, some, [=](int64_t i, int64_t slice) { slices[i - some.begin] = slice; });
+    return {slices, static_cast<size_t>(some.size())};
+  }
+
+  /// Where the indices serve several outer slices, some at a time are checked once for all of them.
   template <class Bytes>
-  void copy_slices(const Frame& frame, const Range range, const Range some, const int64_t* offsets, Bytes bytes) const {
-    const std::byte* from = frame.operands[0] + range.begin / indices_ * size_ * bytes;
-    std::byte* to = frame.operands[2];
+  void copy_repeatedly(const Frame& frame, const Range range, Bytes bytes) const {
+    const int64_t count = indices_;
     const int64_t block = size_ * bytes;
-    for (int64_t row = range.begin / indices_ * indices_ + some.begin, step = indices_; row < range.end;
-         row += step, from += block) {
-      const int64_t end = std::min(some.size(), range.end - row);
+    std::byte* to = frame.operands[2];
+    for (int64_t first = 0; first < count; first += kIndicesAtOnce) {
+      const std::span slices = checked(frame, {first, std::min(first + kIndicesAtOnce, count)});
+      const std::byte* from = frame.operands[0] + range.begin / count * block;
+      for (int64_t row = range.begin / count * count + first; row < range.end; row += count, from += block) {
+        const int64_t end = std::min(std::ssize(slices), range.end - row);
 #pragma GCC unroll 4
-      for (int64_t i = std::max<int64_t>(range.begin - row, 0); i < end; ++i)
-        std::memcpy(to + (row + i) * bytes, from + offsets[i], bytes);
+        for (int64_t i = std::max<int64_t>(range.begin - row, 0); i < end; ++i)
+          std::memcpy(to + (row + i) * bytes, from + slices[i] * bytes, bytes);
+      }
     }
   }
 

@@ -320,6 +320,12 @@ TEST(CpuLayers, ScattersThatReduceNarrowTypes) {
   }
 }
 
+TEST(CpuLayers, ManyIndicesThatServeSeveralSlices) {
+  check(
+      "gather", {uniform({7, 900, 3}), uniform({9001}, -900, 900, DType::i32)},
+      [](const Values& in) { return Values{gather(in[0], in[1], 1)}; }, 0);
+}
+
 TEST(CpuLayers, QuantisingRowsWithOneScaleEach) {
   for (const DType dtype : {DType::u8, DType::i8, DType::i16}) {
     const Tensors inputs = {uniform({2, 5, 203}, -9, 9), uniform({5}, 0.01, 0.1), uniform({5}, 0, 9, dtype)};
@@ -431,10 +437,11 @@ TEST(CpuLayers, SequencesThatShareItemsStayApart) {
 }
 
 TEST(Sort, TakesWhatAStableSortDoes) {
+  constexpr int kLength = 5003;
   for (const DType dtype : {DType::f32, DType::f64, DType::f16, DType::i32, DType::i64, DType::u32}) {
-    for (const int64_t count : {1, 7, 60, 1003}) {
+    for (const int64_t count : {1, 7, 60, kLength}) {
       for (const bool largest : {false, true}) {
-        std::vector<double> values = widen<double>(uniform({1003}, 0, 300, DType::i32));
+        std::vector<double> values = widen<double>(uniform({kLength}, 0, 300, DType::i32));
         for (size_t i = 5; i < values.size() && is_float(dtype); i += 97) values[i] = i % 2 == 0 ? NAN : -HUGE_VAL;
         Sizes order(values.size());
         std::iota(order.begin(), order.end(), 0);
@@ -442,7 +449,7 @@ TEST(Sort, TakesWhatAStableSortDoes) {
             order, {}, [&](int64_t i) { return (std::isnan(values[i]) ? 1e9 : values[i]) * (largest ? -1 : 1); });
         order.resize(count);
         const auto build = [&](const Values& in) { return top_k(in[0], 0, count, largest).indices; };
-        EXPECT_EQ(widen<int64_t>(run({tensor({1003}, values, dtype)}, build)), order)
+        EXPECT_EQ(widen<int64_t>(run({tensor({kLength}, values, dtype)}, build)), order)
             << count << " " << to_string(dtype);
       }
     }

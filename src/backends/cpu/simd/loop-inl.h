@@ -141,11 +141,11 @@ void run_rows(const Source* sources, const Block& block) {
 /// The loop of a formula for vectors of elements, scales and zero points.
 template <uint8_t kCost, class Out, class X, class Scale, class Zero, class Formula>
 Found each_scaled(Formula /*formula*/) {
-  static constexpr Loop kScaled = {run_vectors<Formula, Floats, Out, X, Scale, Zero>,
-                                   {sizeof(X), sizeof(Scale), sizeof(Zero)},
-                                   sizeof(Out),
-                                   kCost,
-                                   run_rows<Formula, Out, X, Scale, Zero>};
+  static constexpr Loop kScaled = [] {
+    Loop loop = kLoop<run_vectors<Formula, Floats, Out, X, Scale, Zero>, kCost, Out, X, Scale, Zero>;
+    if constexpr (sizeof(Zero) == 1 && !kIsRare) loop.on_rows = run_rows<Formula, Out, X, Scale, Zero>;
+    return loop;
+  }();
   return &kScaled;
 }
 

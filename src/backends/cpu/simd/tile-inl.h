@@ -14,8 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::simd::HWY_NAMESPACE {
 
 /// Narrow tiles are taller, to keep enough sums in flight; beyond eight rows their pointers would not fit in registers.
-constexpr int kTallest = 8;
-constexpr int most_rows(int vectors) { return vectors == kPanelVectors ? 6 : kTallest; }
+constexpr int kTallest = kIsRare ? 4 : 8;
+constexpr int most_rows(int vectors) { return vectors == kPanelVectors && !kIsRare ? 6 : kTallest; }
 
 HWY_INLINE Vec splat_word(const void* unaligned) {
   float word = 0;
