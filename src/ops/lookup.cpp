@@ -64,7 +64,11 @@ void CountNgrams::add(std::span<const int64_t> run, int64_t column) {
   columns[Sizes(run.begin(), run.end())] = column;
   int64_t prefix = 0;
   for (const int64_t token : run) {
-    prefix = prefixes.try_emplace(checked_add(checked_mul(prefix, tokens), token), ends.size()).first->second;
+    const int64_t key = checked_add(checked_mul(prefix, tokens), token);
+    prefix = prefixes.try_emplace(key, ends.size()).first->second;
+    may_lead[static_cast<uint16_t>(key)] = true;
+    firsts.resize(tokens);
+    if (key < tokens) firsts.at(key) = prefix;
     if (prefix == std::ssize(ends)) ends.push_back(-1);
   }
   ends[prefix] = column;
@@ -85,9 +89,11 @@ void CountNgrams::eval(Eval& e) const {
       if (e.context.poll && (most_skipped > 16 || start % 256 == 0)) e.context.poll();
       for (int64_t step = 1; step - 1 <= most_skipped && (step == 1 || start + step < end); ++step) {
         for (int64_t at = start, prefix = 0; at < end && text[at] >= 0 && text[at] < tokens; at += step) {
-          const auto longer = prefixes.find(prefix * tokens + text[at]);
-          if (longer == prefixes.end()) break;
-          prefix = longer->second;
+          const int64_t key = prefix * tokens + text[at];
+          if (!may_lead[static_cast<uint16_t>(key)]) break;
+          const auto longer = prefix == 0 ? prefixes.end() : prefixes.find(key);
+          prefix = prefix == 0 ? firsts[key] : longer != prefixes.end() ? longer->second : 0;
+          if (prefix == 0) break;
           if (ends[prefix] >= 0 && (step == 1 || at > start)) ++counts[row * width + ends[prefix]];
         }
       }

@@ -32,7 +32,9 @@ struct CountNgrams {
   /// The same as a trie. The runs' prefixes are numbered, the empty one being 0, and prefix·tokens + token leads to a
   /// longer one.
   std::unordered_map<int64_t, int64_t> prefixes = {};
-  Sizes ends = {-1};  ///< The column of each prefix that is a whole run.
+  Sizes firsts = {};                                        ///< The prefix that each token is by itself, or 0.
+  std::vector<bool> may_lead = std::vector<bool>(1 << 16);  ///< By the low bits of such a key, to spare most searches.
+  Sizes ends = {-1};                                        ///< The column of each prefix that is a whole run.
 
   void add(std::span<const int64_t> run, int64_t column);
 

@@ -9,7 +9,10 @@ namespace ferrule::plan {
 namespace {
 
 // Below these, waking the workers for a plan, or handing them a part, costs more than it saves.
+// Threads also meet after each step, so a plan of few steps needs less.
 constexpr double kLeastThreadedCycles = 150'000;
+constexpr double kWakingCycles = 60'000;
+constexpr double kMeetingCycles = 4'000;
 constexpr double kLeastPartCycles = 500;
 
 /// Whether all that `producer` writes goes to `consumer` alone, which can take it row by row.
@@ -105,7 +108,8 @@ void group_steps(Plan& plan, const Target& target) {
     for (const Operand& operand : step.operands) ++uses[operand.buffer];
     total_cycles += step.task->cycles;
   }
-  plan.threads = total_cycles < kLeastThreadedCycles ? 1 : target.pool().threads();
+  const double few_steps = kWakingCycles + kMeetingCycles * static_cast<double>(plan.steps.size());
+  plan.threads = total_cycles < std::min(kLeastThreadedCycles, few_steps) ? 1 : target.pool().threads();
 
   plan.groups.reserve(plan.steps.size());
   for (size_t first = 0; first < plan.steps.size();) {

@@ -50,7 +50,7 @@ class Backend::Target final : public plan::Target {
     if (auto kernel = product_kernel(node, rounds ? simd::Arithmetic::int16 : simd::Arithmetic::float32)) return kernel;
     for (const auto make :
          {elementwise_kernel, byte_binary_kernel, lookup_kernel, pool_kernel, softmax_kernel, layer_norm_kernel,
-          reduce_kernel, gather_kernel, indexing_kernel, resampling_kernel, patch_kernel, planar_kernel}) {
+          reduce_kernel, gather_kernel, indexing_kernel, resampling_kernel, patch_kernel, planar_kernel, sort_kernel}) {
       if (auto kernel = make(node)) return kernel;
     }
     return nullptr;

@@ -49,22 +49,34 @@ class CopyTask final : public Task {
     cut_ = std::ranges::max_element(axes, {}, [](const Axis& axis) { return std::min<int64_t>(axis.count, 24); }) -
            axes.begin();
     name = "copy";
+    // It takes in the axes before it, so that each thread writes one stretch, but leaves the last two to be transposed.
+    outer_ = std::min(cut_, axes.size() - 2);
     rows = axes[cut_].count;
-    cycles = pass_cycles(from.size());
+    for (const Axis& axis : axes.first(outer_)) rows *= axis.count;
+    cycles = pass_cycles(std::max(from.size(), from.bytes() / kFloat));
   }
 
   void run(const Frame& frame, Range range, Range /*columns*/) const override {
+    if (range.size() == rows) return simd::copy(width_, axes_, frame.operands[0], frame.operands[1]);
     AxisStore axes;
     std::ranges::copy(axes_, axes.begin());
-    axes[cut_].count = range.size();
-    simd::copy(width_, std::span(axes).first(axes_.size()), frame.operands[0] + range.begin * axes[cut_].from,
-               frame.operands[1] + range.begin * axes[cut_].to);
+    for_each_item(range, axes_[cut_].count, [&](int64_t item, Range part) {
+      const std::byte* from = frame.operands[0] + part.begin * axes[cut_].from;
+      std::byte* to = frame.operands[1] + part.begin * axes[cut_].to;
+      for (size_t i = outer_; i-- > 0; item /= axes_[i].count) {
+        from += item % axes_[i].count * axes[i].from;
+        to += item % axes_[i].count * axes[i].to;
+      }
+      axes[cut_].count = part.size();
+      simd::copy(width_, std::span(axes).first(axes_.size()).subspan(outer_), from, to);
+    });
   }
 
  private:
   int64_t width_;
   std::vector<Axis> axes_;
   size_t cut_;
+  size_t outer_;
 };
 
 }  // namespace

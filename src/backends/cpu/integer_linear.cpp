@@ -41,7 +41,7 @@ class BoundLayer {
     task.rows_to_hide_weights *= 2;
     // The estimate matters for small layers, which reach about 70% of the peak.
     task.cycles = 1.4 * multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(words)) +
-                  pass_cycles(operands.back().size());
+                  pass_cycles(operands.back().size()) + static_cast<double>(words) / 8;
     task.scratch_bytes = scratch_at_;
   }
 

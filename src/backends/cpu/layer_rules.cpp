@@ -156,6 +156,17 @@ Value batch_as_rows(Value multiplied) {
 
 }  // namespace
 
+bool is_modest(const Window& window, const Shape& overhang) {
+  for (int i = 0; i < window.rank(); ++i) {
+    const double padding =
+        std::max(window.before[i].highest(), (window.after[i] + (overhang.empty() ? 0 : overhang[i])).highest());
+    if (window.strides[i] > 16 || window.extent(i) > (window.rank() == 1 ? 1024 : 64) ||
+        padding >= static_cast<double>(window.extent(i)))
+      return false;
+  }
+  return window.rank() <= 3;
+}
+
 Window over_axes(const Window& window, const Axes& axes) {
   return {permute(window.kernel, axes), permute(window.strides, axes), permute(window.dilations, axes),
           permute(window.before, axes), permute(window.after, axes),   true};

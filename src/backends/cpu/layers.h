@@ -4,7 +4,8 @@
 #include "ops/pool.h"
 #include "rewrite/pattern.h"
 
-// Recurrences, resampling and patches. Each function that makes a kernel gives null for a node that it has none for.
+// Recurrences, resampling, patches and sorts. Each function that makes a kernel gives null for a node that it has none
+// for.
 namespace ferrule::cpu {
 
 /// A channels-first pool or convolution of float32, over up to three axes, that is to stay in that layout.
@@ -30,6 +31,7 @@ std::unique_ptr<Kernel> recurrence_kernel(const Node& node, WeightStore& store);
 std::unique_ptr<Kernel> resampling_kernel(const Node& node);
 std::unique_ptr<Kernel> patch_kernel(const Node& node);
 std::unique_ptr<Kernel> planar_kernel(const Node& node);
+std::unique_ptr<Kernel> sort_kernel(const Node& node);
 
 /// Whether a node is a convolution that `patch_kernel` serves, with weights that need not be constant.
 bool is_plain_depthwise(const Node& node);
@@ -42,6 +44,9 @@ Values lower_layer(Builder& b, const Node& node);
 
 /// The same for a node that makes a sequence.
 Value without_copying_items(Builder& b, const Node& node);
+
+/// Whether a window is small, and touches the picture in all its places.
+bool is_modest(const Window& window, const Shape& overhang);
 
 /// A window over some of the axes of another, with the channels last.
 Window over_axes(const Window& window, const Axes& axes);

@@ -22,7 +22,7 @@ class BoundLayer {
     task.weight_bytes = weights.bytes();
     task.overwritable_input = operands.size() > 2 ? 1 : -1;
     task.cycles = multiply_cycles(static_cast<double>(task.rows) * static_cast<double>(weights.bytes()) / kFloat) +
-                  static_cast<double>(weights.bytes()) / 32;
+                  static_cast<double>(weights.bytes()) / 32 + pass_cycles(operands.back().size());
   }
 
   simd::Epilogue epilogue(const Frame& frame, int64_t first_row, int64_t group = 0) const {

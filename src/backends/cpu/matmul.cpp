@@ -47,6 +47,16 @@ class Batch {
 
 bool has_adjacent_columns(const View& view) { return view.columns() == 1 || view.strides.back() == 1; }
 
+/// Counts idle lanes, memory and the start of each matrix, which are most of the time of a thin product.
+double product_cycles(std::span<const View> operands) {
+  const View& out = operands[2];
+  const int64_t words = round_up(out.bytes() / out.rows() / kFloat, simd::geometry().lanes);
+  const int64_t matrices = out.rows() / out.shape.end()[-2];
+  return multiply_cycles(static_cast<double>(out.rows() * words) * static_cast<double>(operands[0].columns())) +
+         pass_cycles((operands[0].bytes() + operands[1].bytes() + out.bytes()) / kFloat) +
+         100 * static_cast<double>(matrices);
+}
+
 using Method = simd::PlainProduct::Method;
 
 /// How so few rows meet a right side where it lies, if they are few enough and it lies well.
@@ -106,8 +116,7 @@ class PlainTask final : public Task {
     column_grain = is_packed_ ? panel_ : 1;
     scratch_bytes = is_packed_ ? b_.form().rows * panel_ * width_ : 0;
     weight_bytes = rows == c_.form().rows ? operands[1].bytes() : 0;
-    cycles = multiply_cycles(static_cast<double>(operands[2].bytes()) / kFloat * static_cast<double>(b_.form().rows)) +
-             pass_cycles(operands[1].size());
+    cycles = product_cycles(operands);
   }
 
   void run(const Frame& frame, Range range, Range wanted) const override {
@@ -163,8 +172,7 @@ class MatMulTask final : public Task {
     column_grain = simd::geometry().panel;
     scratch_bytes = multiplier_.scratch_floats() * kFloat;
     weight_bytes = rows == c_.form().rows ? operands[1].bytes() : 0;
-    cycles = multiply_cycles(static_cast<double>(operands[2].size()) * static_cast<double>(b_.form().rows)) +
-             pass_cycles(operands[1].size());
+    cycles = product_cycles(operands);
   }
 
   void run(const Frame& frame, Range range, Range wanted) const override {
@@ -237,7 +245,8 @@ class AttentionTask final : public Task {
     scores_at_ = by_keys_.scratch_floats() + by_values_.scratch_floats();
     scratch_bytes = (scores_at_ + kQueriesAtOnce * score_pitch_) * kFloat;
     const auto depth = static_cast<double>(q_.form().columns + v_.form().columns);
-    cycles = multiply_cycles(static_cast<double>(rows * keys) * (depth + 32)) + pass_cycles(operands[1].size());
+    cycles = multiply_cycles(static_cast<double>(rows * keys) * (depth + 32)) +
+             pass_cycles(operands[1].size() + operands[2].size()) + 30 * static_cast<double>(rows);
   }
 
   void run(const Frame& frame, Range range, Range /*columns*/) const override {

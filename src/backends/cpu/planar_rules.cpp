@@ -15,18 +15,6 @@ namespace {
 /// The cycles that it takes to turn one element, from channels first to last or back.
 constexpr double kTurn = 0.55;
 
-/// Whether a window is small, and touches the picture in all its places.
-bool is_modest(const Window& window, const Shape& overhang) {
-  for (int i = 0; i < window.rank(); ++i) {
-    const double padding =
-        std::max(window.before[i].highest(), (window.after[i] + (overhang.empty() ? 0 : overhang[i])).highest());
-    if (window.strides[i] > 16 || window.extent(i) > (window.rank() == 1 ? 1024 : 64) ||
-        padding >= static_cast<double>(window.extent(i)))
-      return false;
-  }
-  return window.rank() <= 3;
-}
-
 bool is_pointwise(Window window) {
   std::ranges::fill(window.dilations, 1);
   return window == Window::of(Sizes(window.rank(), 1), window.channels_last);

@@ -24,7 +24,7 @@ class AxisTask : public Task {
     columns = product(shape.subspan(last_axis + 1));
     column_grain = 64 / width_;
     count_ = in.size() / rows / columns;
-    cycles = pass_cycles(in.bytes() / kFloat) / 2 + 3 * static_cast<double>(rows);
+    cycles = pass_cycles(in.bytes() / kFloat) + 3 * static_cast<double>(rows);
   }
 
   /// The elements of some columns of a row.

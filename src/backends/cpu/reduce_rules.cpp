@@ -59,7 +59,7 @@ Value reduce_in_parts(Value reduced) {
   const Value x = reduced.operand(0);
   const Dim count = product(permute(x.shape(), op.axes));
   if (!is_one_run(op.axes) || !simd::reducer(op.kind, x.dtype()) || product(reduced.shape()).highest() > 4) return {};
-  for (int64_t parts = 64; parts >= 8 && count.is_constant() && count.value() >= 1 << 20; --parts) {
+  for (int64_t parts = 64; parts >= 8 && count.is_constant() && count.value() >= 1 << 19; --parts) {
     if (count.value() % parts != 0) continue;
     const Dim outer = product(std::span(x.shape()).first(op.axes.front()));
     const Dim inner = product(std::span(x.shape()).subspan(op.axes.back() + 1));

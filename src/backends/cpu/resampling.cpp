@@ -107,6 +107,7 @@ class SampleTask final : public Task {
     rows = operands[1].size();
     scratch_bytes = taps_ * (kPointsAtOnce * kTapBytes + static_cast<int64_t>(sizeof(simd::TapOfPoints)));
     cycles = (pass_cycles(operands.back().size()) + 4 * static_cast<double>(rows)) * static_cast<double>(taps_);
+    if (strides_.back() != 1) cycles += 2 * static_cast<double>(operands.back().size() * taps_);
   }
 
   void run(const Frame& frame, Range range, Range /*columns*/) const override {

@@ -8,6 +8,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/patches.h"
+#include "ops/reduce.h"
 #include "ops/softmax.h"
 
 namespace ferrule::cpu {
@@ -49,6 +50,31 @@ Value pool_as_floats(Value pooled) {
   if (op.kind != Pool::Kind::max && !sums_fit) return {};
   const Value y = pool(cast(x, DType::f32), op);
   return cast(sums_fit ? y : maximum(y, lowest_of(pooled.dtype())), pooled.dtype());
+}
+
+/// A maximum over a type that has no kernel is that of some slices, along one axis after another.
+Value pool_as_slices(Value pooled) {
+  const Pool& op = *pooled.as<Pool>();
+  const Window& w = op.window;
+  Value x = pooled.operand(0);
+  if (op.kind != Pool::Kind::max || size_of(x.dtype()) < 4 || x.dtype() == DType::f32 || !is_modest(w, op.overhang) ||
+      std::ranges::max(w.dilations) > 1 || std::ranges::max(w.kernel) > 8 || product(pooled.shape()).lowest() < 1)
+    return {};
+  const Value nothing = reduce(Reduce::Kind::max, x.builder().constant(Tensor(x.dtype(), {0})), {0});
+  for (int i = 0; i < w.rank(); ++i) {
+    const int axis = w.spatial_axis(i);
+    const Dim reach = (pooled.dim(axis) - 1) * w.strides[i] + 1;
+    Shape before(x.rank(), 0);
+    Shape after = before;
+    before[axis] = w.before[i];
+    after[axis] = max(reach + w.kernel[i] - 1 - w.before[i] - x.dim(axis), 0);
+    const Value padded = pad(x, before, after, nothing);
+    for (int64_t first = 0; first < w.kernel[i]; ++first) {
+      const Value tap = slice(padded, axis, first, first + reach, w.strides[i]);
+      x = first == 0 ? tap : maximum(x, tap);
+    }
+  }
+  return reshape(x, pooled.shape());
 }
 
 /// A window over three axes is one over the last two and then one over the first.
@@ -99,6 +125,7 @@ Rules shaping_rules() {
          return std::abs(m.number(k)) < Dim::kLimit ? gather_as_slice(m[gathered], std::llround(m.number(k))) : Value();
        }},
       {"pool-as-floats", pooled, [=](const Match& m) { return pool_as_floats(m[pooled]); }},
+      {"pool-as-slices", pooled, [=](const Match& m) { return pool_as_slices(m[pooled]); }},
       {"pool-in-two-steps", pooled, [=](const Match& m) { return pool_in_two_steps(m[pooled]); }},
       {"conv-as-matmul", convolution, [=](const Match& m) { return conv_as_matmul(m[convolution]); }},
       {"square", power_of(2), [=](const Match& m) { return m[x] * m[x]; }},

@@ -397,6 +397,31 @@ TEST(CpuLayers, FewPointsOfALargePicture) {
   }
 }
 
+TEST(CpuLayers, SortsShareTheirLanesAmongThreads) {
+  for (const DType dtype : {DType::f32, DType::f16, DType::i64}) {
+    check(
+        "sort", {uniform({5, 300, 70}, -50, 50, dtype)},
+        [](const Values& in) {
+          const auto [last, middle] = std::pair(top_k(in[0], 2, 9), top_k(in[0], 1, 300, false));
+          return Values{last.values, last.indices, middle.values, middle.indices};
+        },
+        0);
+  }
+}
+
+TEST(CpuLayers, MaxPoolsOfWideTypes) {
+  for (const DType dtype : {DType::f64, DType::i32, DType::i64}) {
+    for (const Window& window : {window_of(2, 3, 2, 1, 1, 0), window_of(2, 4, 1, 1, 2, 3)}) {
+      check(
+          "elementwise", {uniform({2, 5, 9, 12}, -99, -1, dtype)},
+          [&](const Values& in) {
+            return Values{pool(in[0], {Pool::Kind::max, window, ceil_overhang(window, in[0], true)})};
+          },
+          0);
+    }
+  }
+}
+
 TEST(CpuLayers, TheTopOne) {
   for (const DType dtype : {DType::f32, DType::i32}) {
     const Tensor x = uniform({40, 5}, 0, 4, dtype);

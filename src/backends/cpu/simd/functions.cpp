@@ -84,12 +84,12 @@ Found function_of_floats(Unary::Kind kind) {
     case Kind::acos: return FUNCTION(hn::Acos(d, x), -1, 1, std::acos(x));
     case Kind::atan: return FUNCTION(hn::Atan(d, x), -kLarge, kLarge, std::atan(x));
     // Networks hardly use these, so they are not worth the size of vectorised code.
-    case Kind::tan: return each<T>([](T x) { return std::tan(x); });
-    case Kind::sinh: return each<T>([](T x) { return std::sinh(x); });
-    case Kind::cosh: return each<T>([](T x) { return std::cosh(x); });
-    case Kind::asinh: return each<T>([](T x) { return std::asinh(x); });
-    case Kind::acosh: return each<T>([](T x) { return std::acosh(x); });
-    case Kind::atanh: return each<T>([](T x) { return std::atanh(x); });
+    case Kind::tan: return each_by_call<T>([](T x) { return std::tan(x); });
+    case Kind::sinh: return each_by_call<T>([](T x) { return std::sinh(x); });
+    case Kind::cosh: return each_by_call<T>([](T x) { return std::cosh(x); });
+    case Kind::asinh: return each_by_call<T>([](T x) { return std::asinh(x); });
+    case Kind::acosh: return each_by_call<T>([](T x) { return std::acosh(x); });
+    case Kind::atanh: return each_by_call<T>([](T x) { return std::atanh(x); });
     default: return function_of_either<T>(kind);
   }
 }
@@ -128,7 +128,7 @@ Found function_loop(Unary::Kind kind, DType type) {
 Found power_loop(DType type) {
   if (type == DType::i32 || type == DType::i64)
     return type == DType::i32 ? power_of_integers<int32_t>() : power_of_integers<int64_t>();
-  if (type == DType::f64) return each<double, double>([](double x, double y) { return std::pow(x, y); });
+  if (type == DType::f64) return each_by_call<double, double>([](double x, double y) { return std::pow(x, y); });
   if (type != DType::f32) return nullptr;
   // The exponential magnifies the logarithm's error, so both are made in doubles.
   using Few = hn::Rebind<float, Doubles>;

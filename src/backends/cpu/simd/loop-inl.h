@@ -67,6 +67,12 @@ Found each(Formula formula) {
   return &kLoop<run_formula<Formula, In...>, 1, decltype(formula(In()...)), In...>;
 }
 
+/// The same for a formula that calls a function of the C library.
+template <class... In, class Formula>
+Found each_by_call(Formula formula) {
+  return &kLoop<run_formula<Formula, In...>, 100, decltype(formula(In()...)), In...>;
+}
+
 template <class Fits, class Quick, class Exact, class... In>
 void run_guarded(const Loop::Inputs in, std::byte* out, int64_t count) {
   using Flags = hwy::UnsignedFromSize<std::max({sizeof(In)...})>;
