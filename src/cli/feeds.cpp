@@ -110,6 +110,27 @@ Tensor invent(DType dtype, const Sizes& shape, std::mt19937& random) {
   return tensor;
 }
 
+/// The open sizes that have one name in several inputs are the same in all. A first axis is 1, unless `--shape` or an
+/// array says otherwise.
+Bindings known_sizes(const Network& network, const Feeds& feeds) {
+  Bindings sizes;
+  for (const InputSpec& input : network.inputs()) {
+    if (input.shape && !input.shape->empty()) sizes.bind(Shape{input.shape->front()}, {1});
+  }
+  for (const InputSpec& declared : network.file().inputs) {
+    const std::optional<Shape>& shape = network.inputs()[network.input_index(declared.name)].shape;
+    for (size_t axis = 0; declared.shape && declared.shape->size() == shape->size() && axis < shape->size(); ++axis) {
+      if ((*shape)[axis].is_constant()) sizes.bind(Shape{(*declared.shape)[axis]}, {(*shape)[axis].value()});
+    }
+  }
+  for (const InputSpec& input : network.inputs()) {
+    const auto given = feeds.find(input.name);
+    if (input.shape && given != feeds.end() && given->second.shape().size() == input.shape->size())
+      sizes.bind(*input.shape, given->second.shape());
+  }
+  return sizes;
+}
+
 }  // namespace
 
 Parameter FeedOptions::input() {
@@ -141,12 +162,7 @@ Feeds FeedOptions::read_or_invent(const Network& network) const {
   constexpr int64_t kOpenSize = 64;
   Feeds feeds = read(network);
   const std::span<const InputSpec> inputs = network.inputs().first(network.required_inputs());
-  Bindings sizes;
-  for (const InputSpec& input : inputs) {
-    if (input.shape && feeds.contains(input.name) && feeds[input.name].shape().size() == input.shape->size()) {
-      sizes.bind(*input.shape, feeds[input.name].shape());
-    }
-  }
+  Bindings sizes = known_sizes(network, feeds);
   std::vector<std::pair<const InputSpec*, Sizes>> missing;
   for (const InputSpec& input : inputs) {
     if (feeds.contains(input.name)) continue;
@@ -157,7 +173,7 @@ Feeds FeedOptions::read_or_invent(const Network& network) const {
       try {
         shape.push_back(sizes(dim));
       } catch (const NeedsInputs&) {
-        sizes.bind(dim, shape.emplace_back(shape.empty() ? 1 : kOpenSize));
+        sizes.bind(dim, shape.emplace_back(kOpenSize));
       }
     }
     if (input.shape && !is_constant(*input.shape)) {

@@ -1,11 +1,12 @@
 """The benchmark counts only right answers, and its ratios mean what the docs say."""
 
 import os
+from itertools import islice
 
 import numpy as np
 import pytest
 
-from bench import commands, judge, measure, operators, report, serving
+from bench import commands, drawn, judge, measure, operators, report, serving
 from bench.case import make_case
 from bench.engines import Ferrule
 from bench.measure import Result
@@ -85,6 +86,14 @@ def test_the_sweep_times_only_right_answers(monkeypatch):
     monkeypatch.setattr(operators, "open_ferrule", lambda *how: lambda feeds: [y + 1 for y in right(*how)(feeds)])
     wrong = operators.measure("arithmetic", trial, threads=1, turns=1)
     assert (wrong.ratio, wrong.failure) == (None, "5 elements differ")
+
+
+@pytest.mark.parametrize("family", drawn.FAMILIES)
+def test_drawn_trials_have_the_answers_of_onnx_runtime(family, monkeypatch):
+    monkeypatch.setattr(operators, "TURN_SECONDS", 0)
+    outcomes = [operators.measure("", trial, threads=2, turns=1) for trial in islice(drawn.trials(family, 0), 20)]
+    assert [(outcome.trial, outcome.failure) for outcome in outcomes if outcome.failure] == []
+    assert sum(outcome.ratio is not None for outcome in outcomes) >= 15
 
 
 def test_the_sweep_lists_the_slower_trials_worst_first():

@@ -6,6 +6,7 @@ import resource
 import ml_dtypes
 import numpy as np
 import pytest
+from onnx_syntax import parse
 from small_models import LAYERS, RELU, SEQUENCE, UNSUPPORTED, identity, save
 
 X = np.array([[-1, 2, 3], [4, -5, 6]], np.float32)
@@ -171,6 +172,13 @@ def test_bench_profiles_in_the_users_names(command, report, folder):
     assert {node for event in events for node in event["args"]["nodes"]} == nodes
     result = command("bench", "model.onnx", "--runs", 1, "--profile")
     assert "make_product" in result.stdout and 'taking [1,3] for input "x"' in result.stderr
+
+
+@pytest.mark.parametrize(("shapes", "taken"), [((), "[2,1,64]"), (("--shape", "x=3x5"), "[2,3,5]")])
+def test_made_up_inputs_share_the_sizes_that_they_name_alike(command, folder, shapes, taken):
+    model = parse("(float[2,batch,time] state, float[batch,time] x) => (float[2,?,?] y) { y = Add(state, x) }")
+    (folder / "pair.onnx").write_bytes(model.SerializeToString())
+    assert f'taking {taken} for input "state"' in command("bench", "pair.onnx", "--runs", 1, *shapes).stderr
 
 
 def test_verify_passes_a_sound_model(command, report):
