@@ -12,8 +12,11 @@
 namespace ferrule::cpu {
 namespace {
 
+/// A formula may stand for more weights than any memory holds, whose estimates below would overflow.
 bool is_packable(Value weights) {
-  return weights.node->is_constant && weights.dtype() == DType::f32 && product(weights.shape()) != 0;
+  if (!weights.node->is_constant || weights.dtype() != DType::f32) return false;
+  const Dim count = product(weights.shape());
+  return count != 0 && count.highest() < 0x1p40;
 }
 
 /// Compares estimates in cycles for one picture, which is taken to be of a middling size if that is open.
