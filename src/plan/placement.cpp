@@ -146,7 +146,8 @@ class Placer {
   static void add_operand(Step& step, const Place& place, View view) {
     step.operands.push_back({place.buffer, place.layout.offset * static_cast<int64_t>(size_of(view.dtype))});
     step.bytes += view.bytes();
-    step.row_bytes = view.columns() * static_cast<int64_t>(size_of(view.dtype));
+    // An empty view may have more columns than bytes could count.
+    step.row_bytes = std::min(view.columns(), view.size()) * static_cast<int64_t>(size_of(view.dtype));
     step.views.push_back(std::move(view));
   }
 

@@ -16,6 +16,16 @@
 namespace ferrule::testing {
 namespace {
 
+TEST(CpuAxes, AnEmptyTensorMayHaveRowsOfAnyLength) {
+  const Tensors inputs = {Tensor(DType::f32, {0, INT64_MAX})};
+  const Graph graph = graph_for(inputs, [](const Values& in) { return Values{exp(in[0])}; });
+  cpu::Backend backend(1);
+  Context context;
+  Tensors outputs;
+  backend.compile(graph)->run(inputs, outputs, context);
+  EXPECT_EQ(outputs.at(0).shape(), inputs[0].shape());
+}
+
 TEST(CpuAxes, GroupNormsOfPlanes) {
   for (const int64_t groups : {1, 3, 6}) {
     for (const Sizes& shape : std::vector<Sizes>{{3, 6, 9}, {2, 6, 50, 67}}) {
