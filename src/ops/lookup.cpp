@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "core/elements.h"
-#include "ir/eval.h"
+#include "ops/progress.h"
 
 namespace ferrule {
 namespace {
@@ -84,9 +84,10 @@ void CountNgrams::eval(Eval& e) const {
   const int64_t length = e.input(0).shape()[1];
   const std::span counts = e.output().elements<float>();
   std::ranges::fill(counts, 0);
+  Progress progress(e);
   for (int64_t row = 0, start = 0; start < std::ssize(text); ++row) {
     for (const int64_t end = start + length; start < end; ++start) {
-      if (e.context.poll && (most_skipped > 16 || start % 256 == 0)) e.context.poll();
+      progress.add(16 * (std::min(most_skipped, length) + 1));
       for (int64_t step = 1; step - 1 <= most_skipped && (step == 1 || start + step < end); ++step) {
         for (int64_t at = start, prefix = 0; at < end && text[at] >= 0 && text[at] < tokens; at += step) {
           const int64_t key = prefix * tokens + text[at];

@@ -4,6 +4,7 @@
 #include "ir/eval.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/progress.h"
 
 namespace ferrule {
 namespace {
@@ -43,7 +44,9 @@ void MatMul::eval(Eval& e) {
     const std::vector<T> x = widen<T>(e.input(0));
     const std::vector<T> y = widen<T>(e.input(1));
     std::vector<T> sums(out.size());
+    Progress progress(e);
     for (int64_t row = 0; row < out.size() / columns; ++row) {
+      progress.add(depth * columns);
       const T* left = x.data() + (x_matrices[row / rows] * rows + row % rows) * depth;
       const T* right = y.data() + y_matrices[row / rows] * depth * columns;
       for (int64_t k = 0; k < depth; ++k) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/eval.h"
+#include "ops/progress.h"
 
 namespace ferrule {
 namespace {
@@ -68,6 +68,8 @@ void for_each_patch(const Window& window, Eval& e, const std::function<void(cons
   Sizes places = e.output().shape();
   places[window.channel_axis()] = 1;
   Sizes place(places.size());
+  Progress progress(e);
+  const int64_t weights = e.inputs.size() > 1 ? e.input(1).size() : 0;
   do {
     Patch patch = {0, {place[0] * in_strides[0]}, {0}, 1};
     for (size_t axis = 0; axis < place.size(); ++axis) patch.output += place[axis] * out_strides[axis];
@@ -87,6 +89,7 @@ void for_each_patch(const Window& window, Eval& e, const std::function<void(cons
       patch = std::move(longer);
     }
     visit(patch);
+    progress.add(std::ssize(patch.inputs) * in_shape[window.channel_axis()] + weights);
   } while (next_index(place, places));
 }
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "ir/interpreter.h"
 #include "ir/rewriter.h"
 #include "ops/conv.h"
 #include "ops/conv_transpose.h"
@@ -93,6 +94,17 @@ TEST(CropAndResize, InterpolatesInsideAndFillsOutside) {
       run({tensor({1, 2, 2, 1}, {1, 2, 3, 4}), tensor({1, 4}, {0, 0, 1, 1.5}), tensor({1}, {0}, DType::i32)},
           [](const Values& in) { return crop_and_resize(in[0], in[1], in[2], 1, 3, {Filter::Kind::linear}, -1); });
   EXPECT_TRUE(is_close(y, tensor({1, 1, 3, 1}, {2, 2.75, -1})));
+}
+
+TEST(Window, ALongOneCanBeStopped) {
+  const Tensors inputs = {uniform({1, 1, 100'000})};
+  const Graph graph = graph_for(inputs, [](const Values& in) {
+    return Values{pool(in[0], {Pool::Kind::sum, {{200'001}, {1}, {1}, {100'000}, {100'000}}})};
+  });
+  Context context;
+  context.poll = [polls = 0]() mutable { expect(++polls < 10, "stopped"); };
+  Tensors outputs;
+  EXPECT_THAT([&] { compile_reference(graph)->run(inputs, outputs, context); }, fails_with("stopped"));
 }
 
 TEST(RoiPool, GivesZerosForAPictureOfNoPixels) {
