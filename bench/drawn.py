@@ -1,4 +1,4 @@
-"""Trials whose operator, type, shape and settings are drawn at random, so that no kernel can have been tuned to them."""
+"""Trials whose operator, type, shape and settings are drawn at random, so that no kernel was tuned to them."""
 
 import math
 import random

@@ -103,9 +103,7 @@ Value Cast::simplify(Builder& b, const Values& in, const Type& out) const {
   return b.sizes(known[0], to_sizes(out.shape), to);
 }
 
-Value Operand::beside(Operand other) const {
-  return node_ != nullptr ? value() : scalar_like(other.value(), number_);
-}
+Value Operand::beside(Operand other) const { return node_ != nullptr ? value() : scalar_like(other.value(), number_); }
 
 Value where(Value condition, Operand yes, Operand no) {
   return condition.builder().add(Select{}, {condition, yes.beside(no), no.beside(yes)});

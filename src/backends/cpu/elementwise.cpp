@@ -62,8 +62,8 @@ class ChainTask final : public Task {
     values_at_ = (program.tile_count + std::ssize(operands)) * kTileBytes;
     scratch_bytes = values_at_ + static_cast<int64_t>((operands.size() + program.passes.size()) * sizeof(simd::Source));
     cycles = pass_cycles(out.size()) * (program.cost + 1) / 2;
-    if (!is_flat_)
-      cycles += static_cast<double>(4 * std::ssize(program.passes) * (out.size() / sizes_.back()));  // Each line.
+    const int64_t lines = is_flat_ ? 0 : out.size() / sizes_.back();
+    cycles += static_cast<double>(4 * std::ssize(program.passes) * lines);
   }
 
   void run(const Frame& frame, Range range, Range wanted) const override {

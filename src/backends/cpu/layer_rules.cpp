@@ -115,7 +115,7 @@ Value depthwise_layer_by_layer(Value result) {
   if (window.rank() != 3 || window.kernel[0] > 16 || groups < 8 || in[1].dim(1) != 1 || !in[1].node->is_constant)
     return {};
   if (result.dtype() != DType::f32 && !(is_product_of_bytes(result) && product(window.kernel) <= 256)) return {};
-  const Dim depth = result.dim(window.spatial_axis(0));
+  const Dim& depth = result.dim(window.spatial_axis(0));
   if (depth.lowest() < 1 || window.before[0].highest() + window.after[0].highest() > 64) return {};
   const Value x = pad(cast(move_axis(in[0], window.channel_axis(), -1), DType::f32), {0, window.before[0], 0, 0, 0},
                       {0, window.after[0], 0, 0, 0});

@@ -20,8 +20,9 @@ import ferrule
 import ferrule.ray
 from ferrule.ray import Predictor
 
-# Workers cannot import this file.
-ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
+# Workers cannot import the tests' files.
+for module in (__name__, parse.__module__):
+    ray.cloudpickle.register_pickle_by_value(sys.modules[module])
 
 WEIGHTS = np.float32([[1, 2], [3, 4], [5, 6]])
 X = np.arange(600, dtype=np.float32).reshape(-1, 3)
