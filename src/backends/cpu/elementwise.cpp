@@ -47,8 +47,13 @@ class ChainTask final : public Task {
   ChainTask(const Program& program, std::span<const View> operands) : program_(program) {
     const View& out = operands.back();
     coalesce(operands);
+    // An operand that has one element for each line would be spread anew for every tile, which costs more than idle
+    // lanes.
+    const bool has_one_each = std::ranges::any_of(
+        operands_, [](const Operand& o) { return o.strides.back() == 0 && o.strides.end()[-2] != 0; });
+    const int64_t least_line = has_one_each ? kLeastPitchedLine / 2 : kLeastPitchedLine;
     is_flat_ = !std::ranges::all_of(program.passes, [&](const Pass& pass) { return takes_pitch(pass); }) ||
-               (sizes_.back() < kLeastPitchedLine && sizes_.back() < out.size());
+               (sizes_.back() < least_line && sizes_.back() < out.size());
     const bool all_dense = std::ranges::all_of(operands_, [](const Operand& o) { return o.dense_from == 0; });
     tile_elements_ = program.passes.size() == 1 && (all_dense || !is_flat_) ? out.size() : kTileBytes / program.widest;
     name = "elementwise";
@@ -131,7 +136,7 @@ class ChainTask final : public Task {
     const auto repeats = [&](size_t i) {
       return pass.operands[i] + 1 < operands_.size() && operands_[pass.operands[i]].strides.back() == 0;
     };
-    return (*loop)->on_rows != nullptr && !repeats(0) && repeats(1) && repeats(2);
+    return (*loop)->on_rows != nullptr && sizes_.back() >= kLeastPitchedLine && !repeats(0) && repeats(1) && repeats(2);
   }
 
   /// Covers a range of elements, in row-major order, with tiles that are as large as can be.

@@ -97,7 +97,8 @@ TEST(CpuAxes, ManyIndicesThatServeSeveralSlices) {
 
 TEST(CpuAxes, QuantisingRowsWithOneScaleEach) {
   for (const DType dtype : {DType::u8, DType::i8, DType::i16}) {
-    const Tensors inputs = {uniform({2, 5, 203}, -9, 9), uniform({5}, 0.01, 0.1), uniform({5}, 0, 9, dtype)};
+    const Tensors inputs = {uniform({2, 5, dtype == DType::i8 ? 11 : 203}, -9, 9), uniform({5}, 0.01, 0.1),
+                            uniform({5}, 0, 9, dtype)};
     check(
         "elementwise", inputs,
         [&](const Values& in) {

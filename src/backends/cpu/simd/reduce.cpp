@@ -211,6 +211,7 @@ void sum_down(const Lines in, int64_t count, const ScanOptions options, std::byt
   constexpr int64_t kColumnsAtOnce = 1024;
   const auto nothing =
       static_cast<Total>(std::floating_point<T> && !options.exclusive ? -0.0 : 0);  // It keeps a zero's sign.
+  const bool is_narrow = in.columns < (in.rows > 1024 ? 4 : 8);  // Then each column is a pass over the matrix.
   const int64_t step = options.reverse ? -in.pitch : in.pitch;
   const auto add = [&](Total& total, int64_t i, bool exclusive) FERRULE_LAMBDA {
     const Total before = std::exchange(total, total + read<T>(in.data, i));
@@ -218,9 +219,9 @@ void sum_down(const Lines in, int64_t count, const ScanOptions options, std::byt
   };
   for (int64_t matrix = 0; matrix < count; ++matrix) {
     const int64_t first_row = (matrix * in.rows + (options.reverse ? in.rows - 1 : 0)) * in.pitch;
-    for (int64_t first = 0; first < in.columns; first += in.columns < 8 ? 1 : kColumnsAtOnce) {
+    for (int64_t first = 0; first < in.columns; first += is_narrow ? 1 : kColumnsAtOnce) {
       const auto run = [&](bool exclusive) FERRULE_LAMBDA {
-        if (in.columns < 8) {
+        if (is_narrow) {
           Total total = nothing;
           for (int64_t left = in.rows, i = first_row + first; left > 0; --left, i += step) add(total, i, exclusive);
           return;
