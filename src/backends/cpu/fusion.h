@@ -8,6 +8,12 @@
 
 namespace ferrule::cpu {
 
+/// The type in which a kernel can order or add elements of a narrow one, or else that type itself.
+inline DType widened(DType type) { return bits_of(type) > 16 ? type : is_float(type) ? DType::f32 : DType::i32; }
+
+/// Whether axes in rising order are neighbours.
+inline bool is_one_run(const Axes& axes) { return axes.back() - axes.front() + 1 == std::ssize(axes); }
+
 /// Puts operators into the forms that the kernels take.
 Rules shaping_rules();
 Rules reduction_rules();

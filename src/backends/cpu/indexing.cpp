@@ -248,7 +248,7 @@ bool has_indexing_kernel(const Node& node) {
 Value scatter_in_wider_type(Builder& b, const Node& node) {
   const std::optional<Form> form = form_of(node.op);
   if (!form || !form->reduction || size_of(node.type().dtype) != 2) return {};
-  const DType wide = is_float(node.type().dtype) ? DType::f32 : DType::i32;
+  const DType wide = widened(node.type().dtype);
   const Values& in = node.inputs;
   return cast(b.add(node.op, {cast(in[0], wide), in[1], cast(in[2], wide)}), node.type().dtype);
 }

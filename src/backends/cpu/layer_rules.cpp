@@ -92,11 +92,8 @@ Values sort_for_kernels(const Sort& op, Value x) {
     const Value index = arg_reduce(cast(is_equal(wide, least), DType::i32), op.axis, true, true);
     return {gather_elements(x, index, op.axis), index};
   }
-  const bool is_narrow = size_of(x.dtype()) < 4;
-  if (!is_narrow && op.axis == x.rank() - 1) return {};
-  const Value lanes = cast(move_axis(x, op.axis, -1), !is_narrow            ? x.dtype()
-                                                      : is_float(x.dtype()) ? DType::f32
-                                                                            : DType::i32);
+  if (widened(x.dtype()) == x.dtype() && op.axis == x.rank() - 1) return {};
+  const Value lanes = cast(move_axis(x, op.axis, -1), widened(x.dtype()));
   const Sorted sorted = top_k(lanes, -1, op.count, op.descending);
   return {move_axis(cast(sorted.values, x.dtype()), -1, op.axis), move_axis(sorted.indices, -1, op.axis)};
 }

@@ -90,8 +90,9 @@ bool is_formula_on_doubles(const Node& node) {
 }  // namespace
 
 Graph optimize(const Graph& graph, Precision precision) {
+  static const Rules for_any_graph = join({portable_rules(), attention_rules(), group_norm_rules()});
   const Rules planar = planar_rules(graph);
-  const Rules before_layout = join({portable_rules(), attention_rules(), group_norm_rules(), planar, volume_rules()});
+  const Rules before_layout = join({for_any_graph, planar, volume_rules()});
   // Once the channels are last, a norm over them is a layer norm.
   const Rules after_layout = join({normalization_rules(), planar, linear_rules(precision), integer_rules(),
                                    lookup_rules(), reduction_rules(), shaping_rules(), layer_rules()});

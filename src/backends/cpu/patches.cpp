@@ -64,9 +64,7 @@ class OverlapTask final : public Task {
  private:
   /// The places whose windows reach over some of these pixels.
   static Range places_over(const simd::Axis& axis, Range pixels) {
-    const auto clipped = [&](int64_t place) { return std::clamp<int64_t>(place, 0, axis.output); };
-    return {clipped(ceil_div(pixels.begin + axis.before - axis.span(1) + 1, axis.stride)),
-            clipped(ceil_div(pixels.end + axis.before, axis.stride))};
+    return {axis.places_with(axis.kernel - 1, pixels).begin, axis.places_with(0, pixels).end};
   }
 
   void add(size_t i, Range pixels, float* in, float* out) const {

@@ -6,7 +6,6 @@
 
 #include "backends/cpu/layers.h"
 #include "backends/cpu/simd/layers.h"
-#include "core/elements.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
 

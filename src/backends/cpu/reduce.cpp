@@ -205,9 +205,7 @@ class IotaTask final : public Task {
   simd::Counter counter_;
 };
 
-bool has_kernel(const Reduce& op, DType type) {
-  return op.axes.back() - op.axes.front() + 1 == std::ssize(op.axes) && simd::reducer(op.kind, type);
-}
+bool has_kernel(const Reduce& op, DType type) { return is_one_run(op.axes) && simd::reducer(op.kind, type); }
 
 bool has_kernel(const Cumulate& op, DType type) {
   return op.kind == Reduce::Kind::sum && !op.logarithm && simd::running_sums(type);

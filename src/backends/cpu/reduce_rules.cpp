@@ -8,8 +8,6 @@
 namespace ferrule::cpu {
 namespace {
 
-bool is_one_run(const Axes& axes) { return axes.back() - axes.front() + 1 == std::ssize(axes); }
-
 /// The kernel reduces one run of neighbouring axes, so the last run goes first and the rest follow.
 Value in_runs(Reduce::Kind kind, Value x, const Axes& axes) {
   Sizes run;
@@ -19,9 +17,6 @@ Value in_runs(Reduce::Kind kind, Value x, const Axes& axes) {
   }
   return x;
 }
-
-/// The type in which a kernel can order or add elements of a narrow one, or else that type itself.
-DType widened(DType type) { return bits_of(type) > 16 ? type : is_float(type) ? DType::f32 : DType::i32; }
 
 Value in_wider_type(Value result) {
   const Value x = result.operand(0);
